@@ -53,6 +53,9 @@ mod client;
 mod config;
 mod connection;
 mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod identity;
 mod machine;
 mod msgs;

@@ -24,6 +24,10 @@ impl Transcript {
 
     /// Takes a whole message, header included.
     pub(crate) fn add(&mut self, message: &[u8]) {
+        #[cfg(fuzzing)]
+        if let Some(message) = crate::fuzzing::rewritten(message) {
+            return self.0.update(&message);
+        }
         self.0.update(message);
     }
 

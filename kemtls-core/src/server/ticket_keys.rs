@@ -55,7 +55,7 @@ impl TicketKeys {
         Self(Arc::new(RwLock::new(keys)))
     }
 
-    pub(super) fn seal(
+    pub(crate) fn seal(
         &self,
         contents: &[u8],
         now_millis: u64,
@@ -73,7 +73,7 @@ impl TicketKeys {
         Ok(ticket)
     }
 
-    pub(super) fn open(&self, ticket: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+    pub(crate) fn open(&self, ticket: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         let (header, sealed) = ticket.split_at_checked(HEADER_LEN)?;
         let (id, salt) = header.strip_prefix(&[FORMAT_VERSION])?.split_at(ID_LEN);
         let keys = self.0.read().unwrap_or_else(PoisonError::into_inner);
