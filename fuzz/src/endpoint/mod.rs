@@ -22,7 +22,9 @@ use crate::pki::{now, server_name};
 use crate::records::{DATA, HANDSHAKE, MAX_CONTENT_LEN};
 use crate::shown;
 
+const CLIENT_HELLO: u8 = 1;
 const NEW_SESSION_TICKET: u8 = 4;
+const ENCRYPTED_EXTENSIONS: u8 = 8;
 const FINISHED: u8 = 20;
 const KEY_UPDATE: u8 = 24;
 
@@ -37,7 +39,7 @@ static SCENARIOS: LazyLock<Vec<Rehearsed>> = LazyLock::new(|| {
     let rehearse = |scenario| {
         let whole = Cuts::read(&mut Input(&[]));
         let items =
-            [Side::Server, Side::Client].map(|target| run(&scenario, target, whole, vec![]));
+            [Side::Server, Side::Client].map(|target| run(&scenario, target, whole, vec![]).0);
         let labels = items.each_ref().map(|items| {
             let mut editor = Editor::default();
             let label = |item: &Item| editor.label(item.content_type, &item.bytes);
@@ -76,12 +78,19 @@ pub(crate) fn seeds(target: Side) -> Vec<Vec<u8>> {
             // The first is a cookie. The second is unknown.
             add(Edit::write(at, Action::SetExtension, 44, &[0, 1, 0]));
             add(Edit::write(at, Action::SetExtension, 0xFF00, &[]));
+            // Another list of groups does no harm, so the target must get to the end with it.
+            if scenario == 0 && matches!(item.bytes[0], CLIENT_HELLO | ENCRYPTED_EXTENSIONS) {
+                let edit = Edit::write(at, Action::SetExtension, 10, &[0, 2, 2, 0]);
+                assert!(check(target, &[&[0; 4], &edit[..]].concat()));
+                add(edit);
+            }
         }
     }
     seeds
 }
 
-pub(crate) fn check(target: Side, input: &[u8]) {
+/// Returns whether the target was confirmed.
+pub(crate) fn check(target: Side, input: &[u8]) -> bool {
     let mut input = Input(input);
     let rehearsed = input.one_of(&SCENARIOS);
     let cuts = Cuts::read(&mut input);
@@ -92,7 +101,7 @@ pub(crate) fn check(target: Side, input: &[u8]) {
             &rehearsed.labels[target.peer() as usize],
         ));
     }
-    run(&rehearsed.scenario, target, cuts, edits);
+    run(&rehearsed.scenario, target, cuts, edits).1
 }
 
 #[derive(Clone, Copy)]
@@ -211,8 +220,8 @@ impl End {
     }
 }
 
-/// Returns what the peer meant to send.
-fn run(scenario: &Scenario, side: Side, cuts: Cuts, edits: Vec<Edit>) -> Vec<Item> {
+/// Returns what the peer meant to send, and whether the target was confirmed.
+fn run(scenario: &Scenario, side: Side, cuts: Cuts, edits: Vec<Edit>) -> (Vec<Item>, bool) {
     let is_undisturbed = edits.is_empty();
     let editor = Rc::new(RefCell::new(Editor::default()));
     editor.borrow_mut().edits = edits;
@@ -251,5 +260,5 @@ fn run(scenario: &Scenario, side: Side, cuts: Cuts, edits: Vec<Edit>) -> Vec<Ite
         }
     }
     watch.finish(&mut target.connection, &peer.connection, is_undisturbed);
-    meant
+    (meant, target.connection.is_confirmed())
 }
