@@ -5,7 +5,7 @@ use crate::keys::split_seed;
 use crate::lanes::Hash;
 use crate::params::{Array, ParameterSet};
 use crate::pke::{self, Hashing, KeyParts, NewKey, PublicRows};
-use crate::secret::Secret;
+use crate::secret::{Secret, use_up};
 use crate::{BATCH, Backend, Error, SharedSecret};
 
 /// An ML-KEM key for one exchange. Wiped on drop.
@@ -61,15 +61,29 @@ impl<P: ParameterSet> EphemeralKey<P> {
     /// [`Self::from_seed`] gives for its seed.
     pub fn from_seeds(backend: Backend, seeds: &[[u8; 64]; BATCH]) -> [Self; BATCH] {
         let mut keys = [Self::BLANK; BATCH];
+        Self::generate_batch(keys.each_mut(), backend, seeds);
+        keys
+    }
+
+    /// As [`Self::from_seeds`], but builds each key in its slot, over whatever was there. Slots on
+    /// the heap keep the batch off the stack, and no copy of a key is left behind.
+    pub fn from_seeds_in_place(
+        slots: [&mut Option<Self>; BATCH],
+        backend: Backend,
+        seeds: &[[u8; 64]; BATCH],
+    ) {
+        Self::generate_batch(slots.map(|slot| slot.insert(Self::BLANK)), backend, seeds);
+    }
+
+    fn generate_batch(mut keys: [&mut Self; BATCH], backend: Backend, seeds: &[[u8; 64]; BATCH]) {
         let mut seeds = seeds.each_ref();
         let mut new = pke::each_pair(&mut keys, &mut seeds, |_, key, seed| {
             key.receive(backend, seed)
         });
         pke::generate(backend.kernels(), P::PARAMS, &mut new, Hashing::Complete);
-        for key in &mut keys {
+        for key in keys {
             pke::transpose(P::PARAMS, key.parts.rows.as_mut());
         }
-        keys
     }
 
     fn receive<'a>(&'a mut self, backend: Backend, seed: &'a [u8; 64]) -> NewKey<'a> {
@@ -103,12 +117,7 @@ impl<P: ParameterSet> EphemeralKey<P> {
         slot: &mut Option<Self>,
         ciphertext: &[u8],
     ) -> Result<SharedSecret, Error> {
-        let result = slot
-            .as_ref()
-            .ok_or(Error::KeyAlreadyUsed)?
-            .recover(ciphertext);
-        *slot = None;
-        result
+        use_up(slot, |key| key.recover(ciphertext))
     }
 
     fn recover(&self, ciphertext: &[u8]) -> Result<SharedSecret, Error> {

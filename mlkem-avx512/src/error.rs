@@ -5,6 +5,7 @@ use core::fmt;
 #[non_exhaustive]
 pub enum Error {
     /// A key has the wrong length for its parameter set.
+    #[non_exhaustive]
     KeyLength {
         /// The length that the parameter set requires.
         expected: usize,
@@ -12,6 +13,7 @@ pub enum Error {
         found: usize,
     },
     /// A ciphertext has the wrong length for its parameter set.
+    #[non_exhaustive]
     CiphertextLength {
         /// The length that the parameter set requires.
         expected: usize,
@@ -31,6 +33,7 @@ pub enum Error {
     /// No back end has this name.
     UnknownBackend,
     /// This CPU, or its operating system, cannot run the back end.
+    #[non_exhaustive]
     UnsupportedBackend {
         /// The back end's name.
         backend: &'static str,

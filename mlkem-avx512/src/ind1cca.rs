@@ -63,16 +63,16 @@ use crate::lanes::{Hash, Lanes};
 use crate::params::{Array, ParameterSet, Params};
 use crate::pke::{self, Encryption, Hashing, NewKey, PublicRows};
 use crate::poly::NttPoly;
-use crate::secret::{Wipe, reveal_equal};
+use crate::secret::{Wipe, reveal_equal, use_up};
 use crate::{BATCH, Backend, Error, SharedSecret};
 
-/// [`Rh`] or [`Ch`].
+/// [`Rh`] or [`Ch`]. No other crate can implement it.
 pub trait Transform: sealed::Sealed + Copy + Debug + Send + Sync + 'static {
     /// `RH` or `CH`.
     const NAME: &'static str;
     /// Bytes that a ciphertext has beyond [`ParameterSet::CIPHERTEXT_LEN`].
     const TAG_LEN: usize;
-    /// `[u8; P::CIPHERTEXT_LEN + TAG_LEN]`.
+    /// `[u8; P::CIPHERTEXT_LEN + TAG_LEN]`. Generic code reads it through `AsRef<[u8]>`.
     type Ciphertext<P: ParameterSet>: Array<u8> + Debug + Eq;
 }
 
@@ -138,7 +138,7 @@ impl<P: ParameterSet, T: Transform> OneTimeKey<P, T> {
     /// Generates the key of the seed `d`, which must never be used again.
     pub fn from_seed(backend: Backend, seed: &[u8; 32]) -> Self {
         let mut key = Self::blank(backend);
-        Self::generate(core::array::from_mut(&mut key), core::array::from_ref(seed));
+        Self::generate([&mut key], core::array::from_ref(seed));
         key
     }
 
@@ -146,8 +146,18 @@ impl<P: ParameterSet, T: Transform> OneTimeKey<P, T> {
     /// [`Self::from_seed`] gives for its seed.
     pub fn from_seeds(backend: Backend, seeds: &[[u8; 32]; BATCH]) -> [Self; BATCH] {
         let mut keys = core::array::from_fn(|_| Self::blank(backend));
-        Self::generate(&mut keys, seeds);
+        Self::generate(keys.each_mut(), seeds);
         keys
+    }
+
+    /// As [`Self::from_seeds`], but builds each key in its slot, over whatever was there. Slots on
+    /// the heap keep the batch off the stack, and no copy of a key is left behind.
+    pub fn from_seeds_in_place(
+        slots: [&mut Option<Self>; BATCH],
+        backend: Backend,
+        seeds: &[[u8; 32]; BATCH],
+    ) {
+        Self::generate(slots.map(|slot| slot.insert(Self::blank(backend))), seeds);
     }
 
     #[inline]
@@ -160,10 +170,10 @@ impl<P: ParameterSet, T: Transform> OneTimeKey<P, T> {
         }
     }
 
-    fn generate<const COUNT: usize>(keys: &mut [Self; COUNT], seeds: &[[u8; 32]; COUNT]) {
+    fn generate<const COUNT: usize>(mut keys: [&mut Self; COUNT], seeds: &[[u8; 32]; COUNT]) {
         let kernels = keys[0].backend.kernels();
         let mut rows = [const { P::Rows::ZERO }; COUNT];
-        let mut new = pke::each_pair(keys, &mut rows, |i, key, rows| NewKey {
+        let mut new = pke::each_pair(&mut keys, &mut rows, |i, key, rows| NewKey {
             d: &seeds[i],
             rows: rows.as_mut(),
             secret: key.secret.as_mut(),
@@ -197,12 +207,7 @@ impl<P: ParameterSet, T: Transform> OneTimeKey<P, T> {
         slot: &mut Option<Self>,
         ciphertext: &[u8],
     ) -> Result<SharedSecret, Error> {
-        let result = slot
-            .as_ref()
-            .ok_or(Error::KeyAlreadyUsed)?
-            .recover(ciphertext);
-        *slot = None;
-        result
+        use_up(slot, |key| key.recover(ciphertext))
     }
 
     fn recover(&self, ciphertext: &[u8]) -> Result<SharedSecret, Error> {

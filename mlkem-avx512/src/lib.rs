@@ -1,21 +1,6 @@
-//! ML-KEM (FIPS 203) with portable, AVX2 and AVX-512 back ends, chosen at run time.
+#![doc = include_str!("../README.md")]
 //!
-//! The crate is `no_std`, uses no heap and draws no randomness: every seed and every `coins`
-//! argument must be fresh output of a cryptographic random generator.
-//!
-//! ```
-//! use mlkem_avx512::{Backend, DecapsulationKey, MlKem768};
-//!
-//! # let (seed, coins) = ([1; 64], [2; 32]);
-//! let backend = Backend::detect();
-//! let key = DecapsulationKey::<MlKem768>::from_seed(backend, &seed);
-//! let public = key.encapsulation_key();
-//!
-//! let (ciphertext, sent) =
-//!     mlkem_avx512::encapsulate::<MlKem768>(backend, public.as_bytes(), &coins)?;
-//! assert_eq!(key.decapsulate(&ciphertext)?, sent);
-//! # Ok::<(), mlkem_avx512::Error>(())
-//! ```
+//! ## Which key type
 //!
 //! | The key is | Use |
 //! |---|---|
@@ -49,5 +34,6 @@ pub use keys::{
 pub use params::{MlKem512, MlKem768, MlKem1024, ParameterSet};
 pub use secret::SharedSecret;
 
-/// How many keys the `from_seeds` constructors make at once.
+/// How many keys the `from_seeds` constructors make at once. It is part of their types, and so
+/// will not change.
 pub const BATCH: usize = 8;

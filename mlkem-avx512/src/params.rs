@@ -7,7 +7,11 @@ use core::fmt::Debug;
 
 use crate::poly::NttPoly;
 
-/// One of [`MlKem512`], [`MlKem768`] and [`MlKem1024`].
+/// One of [`MlKem512`], [`MlKem768`] and [`MlKem1024`]. No other crate can implement it.
+#[expect(
+    private_bounds,
+    reason = "it seals the trait, and keeps the storage types private"
+)]
 pub trait ParameterSet: Storage + Copy + Debug + Send + Sync + 'static {
     /// The name in FIPS 203, such as `ML-KEM-768`.
     const NAME: &'static str;
@@ -17,23 +21,26 @@ pub trait ParameterSet: Storage + Copy + Debug + Send + Sync + 'static {
     const DECAPSULATION_KEY_LEN: usize = Self::PARAMS.decapsulation_key_len();
     /// Bytes in a ciphertext.
     const CIPHERTEXT_LEN: usize = Self::PARAMS.ciphertext_len();
-    /// `[u8; CIPHERTEXT_LEN]`.
+    /// `[u8; CIPHERTEXT_LEN]`. Generic code reads it through `AsRef<[u8]>`.
     type Ciphertext: Array<u8> + Debug + Eq;
+    /// `[u8; CIPHERTEXT_LEN + 32]`, the ciphertext of [`Ch`](crate::ind1cca::Ch).
+    type TaggedCiphertext: Array<u8> + Debug + Eq;
 }
 
-/// Seals [`ParameterSet`], and names the arrays whose length depends on it.
-pub trait Storage {
+/// The arrays whose length depends on the parameter set.
+pub(crate) trait Storage {
     const PARAMS: Params;
     type EncapsulationKey: Array<u8>;
     type DecapsulationKey: Array<u8>;
-    type TaggedCiphertext: Array<u8> + Debug + Eq;
     /// `k` polynomials.
     type Vector: Array<NttPoly>;
     /// The `k` rows of Âᵀ, then t̂ as one more row: encryption multiplies them all by ŷ.
     type Rows: Array<NttPoly>;
 }
 
+/// An array of any length. Other crates cannot name this trait.
 pub trait Array<T>: AsRef<[T]> + AsMut<[T]> + Clone + Send + Sync + 'static {
+    #[doc(hidden)]
     const ZERO: Self;
 }
 
@@ -46,7 +53,7 @@ impl<const N: usize> Array<NttPoly> for [NttPoly; N] {
 }
 
 #[derive(Clone, Copy)]
-pub struct Params {
+pub(crate) struct Params {
     pub(crate) k: usize,
     pub(crate) eta1: Eta,
     pub(crate) du: Bits,
@@ -108,6 +115,7 @@ macro_rules! parameter_set {
         impl ParameterSet for $type {
             const NAME: &'static str = $name;
             type Ciphertext = [u8; Self::CIPHERTEXT_LEN];
+            type TaggedCiphertext = [u8; Self::CIPHERTEXT_LEN + 32];
         }
 
         impl Storage for $type {
@@ -119,7 +127,6 @@ macro_rules! parameter_set {
             };
             type EncapsulationKey = [u8; Self::ENCAPSULATION_KEY_LEN];
             type DecapsulationKey = [u8; Self::DECAPSULATION_KEY_LEN];
-            type TaggedCiphertext = [u8; Self::CIPHERTEXT_LEN + 32];
             type Vector = [NttPoly; $k];
             type Rows = [NttPoly; ($k + 1) * $k];
         }

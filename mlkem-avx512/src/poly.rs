@@ -20,7 +20,7 @@ pub(crate) struct Poly(pub(crate) [i16; N]);
 /// An element of T_q: the NTT of a [`Poly`].
 #[derive(Clone)]
 #[repr(C, align(64))]
-pub struct NttPoly(pub(crate) [i16; N]);
+pub(crate) struct NttPoly(pub(crate) [i16; N]);
 
 impl Poly {
     pub(crate) const ZERO: Self = Self([0; N]);

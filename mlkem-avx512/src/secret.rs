@@ -5,10 +5,10 @@ use core::ops::{Deref, DerefMut};
 
 use zeroize::optimization_barrier;
 
+use crate::Error;
 use crate::poly::{NttPoly, Poly};
 
 /// The 32 bytes that both sides agree on. Wiped on drop, compared in constant time.
-#[derive(Clone)]
 pub struct SharedSecret(pub(crate) Secret<[u8; 32]>);
 
 impl SharedSecret {
@@ -96,7 +96,6 @@ impl Wipe for NttPoly {
 }
 
 /// A value that is wiped on drop.
-#[derive(Clone)]
 pub(crate) struct Secret<T: Wipe>(pub(crate) T);
 
 impl<T: Wipe> Deref for Secret<T> {
@@ -117,6 +116,16 @@ impl<T: Wipe> Drop for Secret<T> {
     fn drop(&mut self) {
         self.0.wipe();
     }
+}
+
+/// Decapsulates with the single-use key in `slot`, then drops it where it lies.
+pub(crate) fn use_up<K>(
+    slot: &mut Option<K>,
+    decapsulate: impl FnOnce(&K) -> Result<SharedSecret, Error>,
+) -> Result<SharedSecret, Error> {
+    let result = decapsulate(slot.as_ref().ok_or(Error::KeyAlreadyUsed)?);
+    *slot = None;
+    result
 }
 
 /// 0xFF if `a` and `b` differ, else 0. The barriers hide from the compiler that only zero matters

@@ -35,13 +35,16 @@ fn parameter_set<P: ParameterSet>(backend: Backend, taint: &Taint) -> [u8; 32] {
     let mut forged = valid.clone();
     forged.as_mut()[0] ^= 1;
     for (ciphertext, accepted) in [(valid.as_ref(), true), (forged.as_ref(), false)] {
-        let [pooled, ..] = EphemeralKey::<P>::from_seeds(backend, &[seed; BATCH]);
+        let [batched, ..] = EphemeralKey::<P>::from_seeds(backend, &[seed; BATCH]);
+        let mut pool = [const { None }; BATCH];
+        EphemeralKey::<P>::from_seeds_in_place(pool.each_mut(), backend, &[seed; BATCH]);
         for received in [
             decapsulate::<P>(backend, expanded, ciphertext),
             key.decapsulate(ciphertext),
             key.prepare().decapsulate(ciphertext),
             EphemeralKey::<P>::from_seed(backend, &seed).decapsulate(ciphertext),
-            pooled.decapsulate(ciphertext),
+            batched.decapsulate(ciphertext),
+            EphemeralKey::decapsulate_in_place(&mut pool[0], ciphertext),
         ] {
             assert_eq!(received.unwrap() == sent, accepted);
         }
@@ -58,9 +61,11 @@ fn one_time<P: ParameterSet, T: Transform>(backend: Backend, taint: &Taint) {
     (taint.public)(ciphertext.as_ref());
     assert!(key.decapsulate(ciphertext.as_ref()).unwrap() == sent);
 
-    let [pooled, ..] = OneTimeKey::<P, T>::from_seeds(backend, &[seed; BATCH]);
+    black_box(OneTimeKey::<P, T>::from_seeds(backend, &[seed; BATCH]));
+    let mut pool = [const { None }; BATCH];
+    OneTimeKey::<P, T>::from_seeds_in_place(pool.each_mut(), backend, &[seed; BATCH]);
     ciphertext.as_mut()[0] ^= 1;
-    assert!(pooled.decapsulate(ciphertext.as_ref()) != Ok(sent));
+    assert!(OneTimeKey::decapsulate_in_place(&mut pool[0], ciphertext.as_ref()) != Ok(sent));
 }
 
 fn secret<const LEN: usize>(taint: &Taint) -> [u8; LEN] {

@@ -94,12 +94,6 @@ fn simd_kernels(_: &str) -> Result<Kernels, &'static str> {
     Err("x86-64")
 }
 
-impl Default for Backend {
-    fn default() -> Self {
-        Self::detect()
-    }
-}
-
 impl FromStr for Backend {
     type Err = Error;
 

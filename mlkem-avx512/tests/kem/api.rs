@@ -49,6 +49,36 @@ fn each_key_of_a_batch_equals_the_single_key_of_its_seed() {
 }
 
 #[test]
+fn a_batch_made_in_place_replaces_what_its_slots_held() {
+    fn check<P: ParameterSet>(backend: Backend, rng: &mut Rng) {
+        let seeds = std::array::from_fn(|_| random(rng));
+        let mut slots = [const { None }; BATCH];
+        slots[3] = Some(EphemeralKey::<P>::from_seed(backend, &random(rng)));
+        EphemeralKey::from_seeds_in_place(slots.each_mut(), backend, &seeds);
+        for (slot, seed) in slots.iter_mut().zip(&seeds) {
+            let single = DecapsulationKey::<P>::from_seed(backend, seed);
+            let (ciphertext, sent) = single.encapsulation_key().encapsulate(&random(rng));
+            let received = EphemeralKey::decapsulate_in_place(slot, ciphertext.as_ref());
+            assert_eq!(received, Ok(sent));
+        }
+
+        let seeds = std::array::from_fn(|_| random(rng));
+        let mut slots = [const { None }; BATCH];
+        slots[3] = Some(OneTimeKey::<P, Ch>::from_seed(backend, &random(rng)));
+        OneTimeKey::from_seeds_in_place(slots.each_mut(), backend, &seeds);
+        for (slot, seed) in slots.iter_mut().zip(&seeds) {
+            let single = OneTimeKey::<P, Ch>::from_seed(backend, seed);
+            let (ciphertext, sent) =
+                ind1cca::encapsulate::<P, Ch>(backend, single.encapsulation_key(), &random(rng))
+                    .unwrap();
+            let received = OneTimeKey::decapsulate_in_place(slot, ciphertext.as_ref());
+            assert_eq!(received, Ok(sent));
+        }
+    }
+    everywhere!(check, &mut Rng::with_seed(3));
+}
+
+#[test]
 fn a_slot_is_emptied_by_its_first_use_even_if_that_fails() {
     let backend = Backend::detect();
     let mut slot = Some(EphemeralKey::<MlKem768>::from_seed(backend, &[1; 64]));

@@ -55,53 +55,52 @@ fn a_coefficient_of_3329_or_more_is_refused_at_every_position() {
 
 #[test]
 fn wrong_lengths_are_errors_that_give_both_lengths() {
+    fn refuses<T>(object: &str, expected: usize, call: impl Fn(&[u8]) -> Result<T, Error>) {
+        for found in [
+            0,
+            31,
+            expected - 32,
+            expected - 1,
+            expected + 1,
+            expected + 32,
+        ] {
+            assert_eq!(
+                call(&vec![0; found]).err().unwrap().to_string(),
+                format!("the ML-KEM {object} has {found} bytes, expected {expected}")
+            );
+        }
+    }
     fn check<P: ParameterSet>(backend: Backend) {
-        let key = key::<P>(backend);
-        let wrong = |expected: usize| {
-            [0, 31, expected - 1, expected + 1, expected + 32]
-                .map(|found| (expected, found, vec![0; found]))
-        };
-        for (expected, found, bytes) in wrong(P::ENCAPSULATION_KEY_LEN) {
-            let error = Some(Error::KeyLength { expected, found });
-            assert_eq!(
-                EncapsulationKey::<P>::from_bytes(backend, &bytes).err(),
-                error
-            );
-            assert_eq!(encapsulate::<P>(backend, &bytes, &[0; 32]).err(), error);
-            assert_eq!(
-                ind1cca::encapsulate::<P, Ch>(backend, &bytes, &[0; 64]).err(),
-                error
-            );
-        }
-        for (expected, found, bytes) in wrong(P::DECAPSULATION_KEY_LEN) {
-            let error = Some(Error::KeyLength { expected, found });
-            assert_eq!(
-                DecapsulationKey::<P>::from_expanded(backend, &bytes).err(),
-                error
-            );
-            assert_eq!(
-                decapsulate::<P>(backend, &bytes, &vec![0; P::CIPHERTEXT_LEN]).err(),
-                error
-            );
-        }
-        for (expected, found, bytes) in wrong(P::CIPHERTEXT_LEN) {
-            let error = Err(Error::CiphertextLength { expected, found });
-            assert_eq!(key.decapsulate(&bytes), error);
-            assert_eq!(key.prepare().decapsulate(&bytes), error);
-            assert_eq!(decapsulate::<P>(backend, key.as_expanded(), &bytes), error);
-            assert_eq!(
-                EphemeralKey::<P>::from_seed(backend, &[0; 64]).decapsulate(&bytes),
-                error
-            );
-            assert_eq!(
-                OneTimeKey::<P, Rh>::from_seed(backend, &[0; 32]).decapsulate(&bytes),
-                error
-            );
-        }
-        let (expected, found) = (P::CIPHERTEXT_LEN + 32, P::CIPHERTEXT_LEN);
-        let untagged =
-            OneTimeKey::<P, Ch>::from_seed(backend, &[0; 32]).decapsulate(&vec![0; found]);
-        assert_eq!(untagged, Err(Error::CiphertextLength { expected, found }));
+        let len = P::ENCAPSULATION_KEY_LEN;
+        refuses("key", len, |ek| {
+            EncapsulationKey::<P>::from_bytes(backend, ek)
+        });
+        refuses("key", len, |ek| encapsulate::<P>(backend, ek, &[0; 32]));
+        refuses("key", len, |ek| {
+            ind1cca::encapsulate::<P, Ch>(backend, ek, &[0; 64])
+        });
+
+        let (len, c) = (P::DECAPSULATION_KEY_LEN, vec![0; P::CIPHERTEXT_LEN]);
+        refuses("key", len, |dk| {
+            DecapsulationKey::<P>::from_expanded(backend, dk)
+        });
+        refuses("key", len, |dk| decapsulate::<P>(backend, dk, &c));
+
+        let (len, key) = (P::CIPHERTEXT_LEN, key::<P>(backend));
+        refuses("ciphertext", len, |c| key.decapsulate(c));
+        refuses("ciphertext", len, |c| key.prepare().decapsulate(c));
+        refuses("ciphertext", len, |c| {
+            decapsulate::<P>(backend, key.as_expanded(), c)
+        });
+        refuses("ciphertext", len, |c| {
+            EphemeralKey::<P>::from_seed(backend, &[0; 64]).decapsulate(c)
+        });
+        refuses("ciphertext", len, |c| {
+            OneTimeKey::<P, Rh>::from_seed(backend, &[0; 32]).decapsulate(c)
+        });
+        refuses("ciphertext", len + 32, |c| {
+            OneTimeKey::<P, Ch>::from_seed(backend, &[0; 32]).decapsulate(c)
+        });
     }
     everywhere!(check);
 }

@@ -9,6 +9,7 @@ use mlkem_avx512::{
 
 /// The thread stacks that docs/ml-kem.md promises are enough, in KiB.
 const SINGLE_STACK: usize = if cfg!(debug_assertions) { 256 } else { 64 };
+const IN_PLACE_STACK: usize = if cfg!(debug_assertions) { 256 } else { 128 };
 const BATCH_STACK: usize = if cfg!(debug_assertions) { 512 } else { 256 };
 
 type Operation<'a> = &'a (dyn Fn() + Sync);
@@ -62,6 +63,18 @@ fn for_each_operation<P: ParameterSet>(backend: Backend, run: &dyn Fn(&str, usiz
     run("one-time batch", BATCH_STACK, &|| {
         keep(&OneTimeKey::<P, Ch>::from_seeds(backend, &[coins; 8]))
     });
+    run("ephemeral batch in place", IN_PLACE_STACK, &|| {
+        in_boxes(|slots| EphemeralKey::<P>::from_seeds_in_place(slots, backend, &[seed; 8]))
+    });
+    run("one-time batch in place", IN_PLACE_STACK, &|| {
+        in_boxes(|slots| OneTimeKey::<P, Ch>::from_seeds_in_place(slots, backend, &[coins; 8]))
+    });
+}
+
+fn in_boxes<K>(fill: impl FnOnce([&mut Option<K>; 8])) {
+    let mut slots: [_; 8] = std::array::from_fn(|_| Box::new(None));
+    fill(slots.each_mut().map(|slot| &mut **slot));
+    black_box(&slots);
 }
 
 fn on_thread<T: Send>(name: &str, kib: usize, work: impl FnOnce() -> T + Send) -> T {
