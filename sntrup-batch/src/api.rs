@@ -8,10 +8,11 @@ use crate::kem::{self, Private, Public};
 use crate::keygen::{self, MAX_BATCH};
 use crate::ring::Ring;
 use crate::sample::{Purpose, Stream};
+use crate::secret::{declassify, difference_mask, wipe};
 use crate::{Backend, COINS_LEN, Error, ParameterSet, SEED_LEN, SHARED_SECRET_LEN};
 
 /// A parameter set on a back end: the source of keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Sntrup {
     set: ParameterSet,
     backend: Backend,
@@ -81,7 +82,7 @@ impl Sntrup {
     ///
     /// # Errors
     ///
-    /// If the length is wrong, or if no key encodes to these bytes.
+    /// [`Error::PublicKeyLength`], or [`Error::InvalidPublicKey`] if no key encodes to these bytes.
     pub fn public_key_from_bytes(self, bytes: &[u8]) -> Result<PublicKey, Error> {
         let inner = with_simd!(self.backend, |s| Public::decode(
             s,
@@ -96,7 +97,8 @@ impl Sntrup {
     ///
     /// # Errors
     ///
-    /// If the length is wrong, a polynomial is malformed, or f has the wrong weight.
+    /// [`Error::PrivateKeyLength`], or [`Error::InvalidPrivateKey`] if a polynomial is malformed or
+    /// f has the wrong weight.
     pub fn private_key_from_bytes(self, bytes: &[u8]) -> Result<PrivateKey, Error> {
         let pair = with_simd!(self.backend, |s| Private::decode(
             s,
@@ -188,12 +190,16 @@ impl PrivateKey {
     ///
     /// # Errors
     ///
-    /// If the length is wrong.
+    /// [`Error::CiphertextLength`].
     pub fn decapsulate(&self, ciphertext: &[u8]) -> Result<SharedSecret, Error> {
         let Sntrup { set, backend } = self.public.kem;
-        let found = ciphertext.len();
-        if found != set.ciphertext_len() {
-            return Err(Error::CiphertextLength { set, found });
+        let (expected, found) = (set.ciphertext_len(), ciphertext.len());
+        if found != expected {
+            return Err(Error::CiphertextLength {
+                set,
+                expected,
+                found,
+            });
         }
         let secret = with_simd!(backend, |s| {
             let ring = &mut Ring::new(s, set.params());
@@ -229,9 +235,7 @@ impl fmt::Debug for PrivateKey {
     }
 }
 
-impl zeroize::ZeroizeOnDrop for PrivateKey {}
-
-/// The secret that both sides end up with. Wiped on drop.
+/// The secret that both sides end up with. Wiped on drop, compared in constant time.
 pub struct SharedSecret([u8; SHARED_SECRET_LEN]);
 
 impl SharedSecret {
@@ -245,6 +249,20 @@ impl SharedSecret {
     }
 }
 
+impl AsRef<[u8]> for SharedSecret {
+    fn as_ref(&self) -> &[u8] {
+        self.as_bytes()
+    }
+}
+
+impl PartialEq for SharedSecret {
+    fn eq(&self, other: &Self) -> bool {
+        !declassify(difference_mask(&self.0, &other.0))
+    }
+}
+
+impl Eq for SharedSecret {}
+
 impl fmt::Debug for SharedSecret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SharedSecret").finish_non_exhaustive()
@@ -253,8 +271,6 @@ impl fmt::Debug for SharedSecret {
 
 impl Drop for SharedSecret {
     fn drop(&mut self) {
-        crate::secret::wipe(&mut self.0);
+        wipe(&mut self.0);
     }
 }
-
-impl zeroize::ZeroizeOnDrop for SharedSecret {}

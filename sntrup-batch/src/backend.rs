@@ -8,10 +8,10 @@ use crate::simd::Avx2;
 /// The instructions that the arithmetic runs on. Every back end gives the same bytes.
 ///
 /// A value exists only if this CPU can run it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Backend(pub(crate) Unit);
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Unit {
     Portable,
     #[cfg(target_arch = "x86_64")]
@@ -29,15 +29,6 @@ impl Backend {
         Self(Unit::Portable)
     }
 
-    /// AVX2, or `None` if this CPU lacks it.
-    pub fn avx2() -> Option<Self> {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(token) = Avx2::detect() {
-            return Some(Self(Unit::Avx2(token)));
-        }
-        None
-    }
-
     /// Every back end that this CPU has, fastest first.
     pub fn available() -> impl Iterator<Item = Self> {
         Self::avx2().into_iter().chain([Self::portable()])
@@ -50,6 +41,15 @@ impl Backend {
             #[cfg(target_arch = "x86_64")]
             Unit::Avx2(_) => "avx2",
         }
+    }
+
+    /// AVX2, or `None` if this CPU lacks it.
+    fn avx2() -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(token) = Avx2::detect() {
+            return Some(Self(Unit::Avx2(token)));
+        }
+        None
     }
 }
 

@@ -1,31 +1,40 @@
 use crate::ParameterSet;
 
 /// Why bytes were refused as a key or a ciphertext.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The public key has the wrong length.
-    #[error("an {set} public key has {} bytes, but this one has {found}", set.public_key_len())]
+    #[error("the {set} public key has {found} bytes, expected {expected}")]
+    #[non_exhaustive]
     PublicKeyLength {
         /// The parameter set that was asked for.
         set: ParameterSet,
-        /// The length given.
+        /// The length that it requires.
+        expected: usize,
+        /// The length that was given.
         found: usize,
     },
     /// The private key has the wrong length.
-    #[error("an {set} private key has {} bytes, but this one has {found}", set.private_key_len())]
+    #[error("the {set} private key has {found} bytes, expected {expected}")]
+    #[non_exhaustive]
     PrivateKeyLength {
         /// The parameter set that was asked for.
         set: ParameterSet,
-        /// The length given.
+        /// The length that it requires.
+        expected: usize,
+        /// The length that was given.
         found: usize,
     },
     /// The ciphertext has the wrong length.
-    #[error("an {set} ciphertext has {} bytes, but this one has {found}", set.ciphertext_len())]
+    #[error("the {set} ciphertext has {found} bytes, expected {expected}")]
+    #[non_exhaustive]
     CiphertextLength {
         /// The parameter set of the private key.
         set: ParameterSet,
-        /// The length given.
+        /// The length that it requires.
+        expected: usize,
+        /// The length that was given.
         found: usize,
     },
     /// No polynomial encodes to these bytes.

@@ -30,9 +30,13 @@ impl Public {
     }
 
     pub(crate) fn decode<S: Simd>(s: S, params: &Params, bytes: &[u8]) -> Result<Self, Error> {
-        let (set, found) = (params.set, bytes.len());
-        if found != set.public_key_len() {
-            return Err(Error::PublicKeyLength { set, found });
+        let (set, expected, found) = (params.set, params.set.public_key_len(), bytes.len());
+        if found != expected {
+            return Err(Error::PublicKeyLength {
+                set,
+                expected,
+                found,
+            });
         }
         Self::with_hash(s, params, bytes, *hash::public_key(bytes)).ok_or(Error::InvalidPublicKey)
     }
@@ -92,9 +96,13 @@ impl Private {
         params: &Params,
         bytes: &[u8],
     ) -> Result<(Self, Public), Error> {
-        let (set, found) = (params.set, bytes.len());
-        if found != set.private_key_len() {
-            return Err(Error::PrivateKeyLength { set, found });
+        let (set, expected, found) = (params.set, params.set.private_key_len(), bytes.len());
+        if found != expected {
+            return Err(Error::PrivateKeyLength {
+                set,
+                expected,
+                found,
+            });
         }
         let private = Self(bytes.into());
         let parts = private.parts(params);

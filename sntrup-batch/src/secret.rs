@@ -69,8 +69,8 @@ pub(crate) fn difference_mask(a: &[u8], b: &[u8]) -> i32 {
 }
 
 /// Makes public whether a mask is set. This is the crate's only branch on secret data, and the
-/// taint check exempts it by name. It serves two verdicts that say nothing about a key in use: a
-/// candidate g is thrown away, and a stored key is damaged.
+/// taint check exempts it by name. It serves three verdicts that say nothing about a key in use: a
+/// candidate g is thrown away, a stored key is damaged, and two shared secrets are equal.
 #[inline(never)]
 pub(crate) fn declassify(mask: i32) -> bool {
     if mask == 0 {

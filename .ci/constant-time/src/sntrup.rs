@@ -38,13 +38,11 @@ fn parameter_set(kem: Sntrup, taint: &Taint) -> [u8; 32] {
         .unwrap()
         .encapsulate(coins);
     (taint.public)(&valid);
-    (taint.public)(sent.as_bytes());
     let mut forged = valid.clone();
     forged[0] ^= 1;
     for (ciphertext, accepted) in [(&valid, true), (&forged, false)] {
         let received = key.decapsulate(ciphertext).unwrap();
-        (taint.public)(received.as_bytes());
-        assert_eq!(received.as_bytes() == sent.as_bytes(), accepted);
+        assert_eq!(received == sent, accepted);
     }
     *key.decapsulate(&valid).unwrap().as_bytes()
 }

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use super::{Block, Divider, LANES, Simd};
 
 /// Proof that the CPU has AVX2, the only feature that this back end enables.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Avx2(());
 
 impl Avx2 {

@@ -104,27 +104,32 @@ fn wrong_lengths_are_named() {
     for kem in every_kem() {
         let set = kem.parameter_set();
         let key = kem.key_from_seed(&[3; 32]);
-        let around = |len: usize| [0, 31, len - 1, len + 1];
-        for found in around(set.public_key_len()) {
-            let error = kem.public_key_from_bytes(&vec![0; found]).unwrap_err();
-            assert_eq!(error, Error::PublicKeyLength { set, found });
-        }
-        for found in around(set.private_key_len()) {
-            let error = kem.private_key_from_bytes(&vec![0; found]).unwrap_err();
-            assert_eq!(error, Error::PrivateKeyLength { set, found });
-        }
-        for found in around(set.ciphertext_len()) {
-            let error = key.decapsulate(&vec![0; found]).unwrap_err();
-            assert_eq!(error, Error::CiphertextLength { set, found });
-        }
+        let refuses = |object, expected: usize, call: &dyn Fn(&[u8]) -> Option<Error>| {
+            for found in [0, 31, expected - 1, expected + 1] {
+                assert_eq!(
+                    call(&vec![0; found]).unwrap().to_string(),
+                    format!("the {set} {object} has {found} bytes, expected {expected}")
+                );
+            }
+        };
+        refuses("public key", set.public_key_len(), &|bytes| {
+            kem.public_key_from_bytes(bytes).err()
+        });
+        refuses("private key", set.private_key_len(), &|bytes| {
+            kem.private_key_from_bytes(bytes).err()
+        });
+        refuses("ciphertext", set.ciphertext_len(), &|bytes| {
+            key.decapsulate(bytes).err()
+        });
     }
-    let error = Sntrup::new(ParameterSet::Sntrup761)
-        .public_key_from_bytes(&[0; 994])
-        .unwrap_err();
-    assert_eq!(
-        error.to_string(),
-        "an sntrup761 public key has 1158 bytes, but this one has 994"
-    );
+}
+
+#[test]
+fn secrets_are_equal_only_if_their_bytes_are() {
+    let key = Sntrup::new(ParameterSet::Sntrup761).key_from_seed(&[3; 32]);
+    let secret = |coins| key.public_key().encapsulate(&[coins; 32]).1;
+    assert_eq!(secret(1), secret(1));
+    assert_ne!(secret(1), secret(2));
 }
 
 /// Users store seeds, so what a seed expands to must never change.
