@@ -82,7 +82,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> Result<()> {
         // A bad MLKEM_BACKEND is reported as that, and not as a fault of some key.
-        kem_suite::backend()?;
+        kem_suite::mlkem_backend()?;
         match self {
             Self::Init(command) => command.run(),
             Self::Issue(command) => command.run(),

@@ -40,7 +40,7 @@ impl AuthKem {
         self.0.scheme
     }
 
-    /// Whether peers accept it by default: true for ML-KEM and X-Wing.
+    /// Whether it is on without being named: true for ML-KEM and X-Wing.
     pub fn is_standard(self) -> bool {
         self.0.standard
     }
@@ -92,7 +92,7 @@ handle_traits!(AuthKem, scheme);
 pub struct KemPublicKey {
     kem: AuthKem,
     bytes: Arc<[u8]>,
-    prepared: Option<Arc<Box<dyn PreparedKey>>>,
+    prepared: Option<Arc<dyn PreparedKey>>,
 }
 
 impl KemPublicKey {
@@ -123,7 +123,7 @@ impl KemPublicKey {
     pub fn prepared(&self) -> Self {
         let mut key = self.clone();
         if key.prepared.is_none() {
-            key.prepared = self.kem.0.kem.prepare(&self.bytes).map(Arc::new);
+            key.prepared = self.kem.0.kem.prepare(&self.bytes).map(Arc::from);
         }
         key
     }
@@ -266,9 +266,7 @@ impl KemPrivateKey {
         match round_trip {
             Ok(true) => Ok(()),
             Err(error) if !error.is_bad_input() => Err(error),
-            _ => Err(Error::private_key(
-                "its secret and public parts do not belong together",
-            )),
+            _ => Err(Error::mismatched_key()),
         }
     }
 }

@@ -37,10 +37,10 @@ pub(crate) fn draw_vec(entropy: &mut dyn Entropy, len: usize) -> Result<Zeroizin
 }
 
 /// Draws a batch's seeds in one call, and wipes them at the speed of `memset` after use.
-pub(crate) fn with_seeds<const LEN: usize, const COUNT: usize, T>(
+pub(crate) fn with_seeds<const LEN: usize, const COUNT: usize>(
     entropy: &mut dyn Entropy,
-    make: impl FnOnce(&[[u8; LEN]; COUNT]) -> T,
-) -> Result<T, Error> {
+    make: impl FnOnce(&[[u8; LEN]; COUNT]),
+) -> Result<(), Error> {
     let mut seeds = [[0; LEN]; COUNT];
     let made = entropy
         .fill(seeds.as_flattened_mut())

@@ -89,6 +89,10 @@ impl Error {
     pub(crate) fn private_key(reason: impl ToString) -> Self {
         Self::InvalidPrivateKey(reason.to_string())
     }
+
+    pub(crate) fn mismatched_key() -> Self {
+        Self::private_key("its secret and public parts do not belong together")
+    }
 }
 
 pub(crate) fn check_len(

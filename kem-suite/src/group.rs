@@ -41,12 +41,7 @@ impl Group {
         self.0.main.post_quantum
     }
 
-    /// Whether the group joins a post-quantum KEM and a curve.
-    pub fn is_hybrid(self) -> bool {
-        self.0.curve.is_some()
-    }
-
-    /// Whether the code point is a registered one, rather than for private use.
+    /// Whether it is on without being named: true if its code point is not for private use.
     pub fn is_standard(self) -> bool {
         self.code() < PRIVATE_USE
     }
@@ -224,7 +219,10 @@ impl KeyShare {
 impl KeyShare {
     pub(crate) fn curve_share(&self) -> Option<(Group, &[u8])> {
         let curve = self.group.0.curve?;
-        let group = Group::rows().find(|group| group.0.main.name == curve.name)?;
+        let group = table::GROUPS
+            .iter()
+            .copied()
+            .find(|group| group.name() == curve.name)?;
         Some((group, self.hybrid.as_ref()?.curve.public_key()))
     }
 

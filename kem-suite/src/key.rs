@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 use crate::names::Row;
 use crate::{AuthKem, Error, SignatureAlgorithm};
 
-/// The algorithm of a long-term key.
+/// The algorithm of a long-term key. Each kind has its own handshake, and there will be no third.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum KeyAlgorithm {
     /// A key that authenticates by decapsulating.
@@ -139,7 +139,7 @@ impl fmt::Display for KeyAlgorithm {
     }
 }
 
-/// A bit of X.509's keyUsage extension (RFC 5280, section 4.2.1.3).
+/// The bits of X.509's keyUsage extension (RFC 5280, section 4.2.1.3) that a TLS leaf can need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum KeyUsage {
     /// Bit 0, for signing keys.
@@ -152,6 +152,7 @@ pub enum KeyUsage {
 
 /// How the `privateKey` field of PKCS#8 wraps an algorithm's [`PrivateKeyParts`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum PrivateKeyFormat {
     /// The `CHOICE` of seed, expanded key or both (RFC 9935 and RFC 9881): ML-KEM and ML-DSA.
     SeedOrExpanded,
@@ -164,6 +165,7 @@ pub enum PrivateKeyFormat {
 
 /// A private key's secret bytes, free of PKCS#8 framing.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum PrivateKeyParts<'a> {
     /// An ML-KEM or ML-DSA seed.
     Seed(&'a [u8]),

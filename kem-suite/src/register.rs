@@ -152,6 +152,8 @@ pub trait Kem: Send + Sync {
 }
 
 /// The lengths of a KEM's objects, in bytes.
+///
+/// It will get no further fields. What else a KEM may have to state will be a provided method of [`Kem`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KemSizes {
     /// A public key; at most 60,000 in a group.
@@ -216,14 +218,13 @@ pub fn auth_kem(
             SCHEMES,
             AuthKem::rows().find(|kem| kem.scheme() == scheme),
         )?;
+        // The identifiers of RSA and ECDSA have parameters after their OID.
         let id = AlgorithmId::new(oid);
-        if let Some(owner) = KeyAlgorithm::rows().find(|row| row.algorithm_id() == id.as_bytes()) {
+        let has_oid = |row: &KeyAlgorithm| row.algorithm_id().starts_with(id.as_bytes());
+        if let Some(owner) = KeyAlgorithm::rows().find(has_oid) {
             return refuse(format!("OID {oid} belongs to {owner}"));
         }
-        let kem = leak(Foreign {
-            kem,
-            is_built: true,
-        });
+        let kem = leak(Foreign(kem));
         Ok(AuthKem(leak(AuthRow::research(
             name,
             scheme,
@@ -255,10 +256,7 @@ fn add_group(
             GROUP_CODES,
             Group::rows().find(|group| group.code() == code),
         )?;
-        let kem = leak(Foreign {
-            kem,
-            is_built: true,
-        });
+        let kem = leak(Foreign(kem));
         let part = leak(Part {
             name,
             sizes: sizes.public(),

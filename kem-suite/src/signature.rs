@@ -29,7 +29,7 @@ impl SignatureAlgorithm {
         self.0.name
     }
 
-    /// Whether the code points are registered ones, rather than for private use.
+    /// Whether it is on without being named: true if its code points are not for private use.
     pub fn is_standard(self) -> bool {
         self.certificate_schemes()
             .iter()
@@ -146,25 +146,6 @@ impl VerifyingKey {
         verifier
             .verify_signature(&self.bytes, message, signature)
             .map_err(|_| Error::BadSignature)
-    }
-
-    /// Checks the signature on a certificate, CRL or request. `algorithm_id` is the signature's DER
-    /// `AlgorithmIdentifier` without the outer `SEQUENCE` tag and length.
-    pub fn verify_certificate(
-        &self,
-        algorithm_id: &[u8],
-        message: &[u8],
-        signature: &[u8],
-    ) -> Result<(), Error> {
-        let mut verifiers = self.algorithm.0.verifiers.iter();
-        verifiers
-            .find(|verifier| *verifier.signature_alg_id() == *algorithm_id)
-            .and_then(|verifier| {
-                verifier
-                    .verify_signature(&self.bytes, message, signature)
-                    .ok()
-            })
-            .ok_or(Error::BadSignature)
     }
 }
 

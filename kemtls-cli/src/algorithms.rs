@@ -54,7 +54,7 @@ pub(crate) fn run(args: &Args) -> Result<(), Failure> {
     }
     console::print(&format!(
         "{text}ML-KEM back end: {}\n",
-        kem_suite::backend()?
+        kem_suite::mlkem_backend()?
     ))
 }
 

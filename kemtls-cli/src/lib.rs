@@ -91,7 +91,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<(), Failure> {
-    kem_suite::backend()?;
+    kem_suite::mlkem_backend()?;
     match command {
         // It has a log of its own.
         #[cfg(unix)]

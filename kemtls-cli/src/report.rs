@@ -73,7 +73,7 @@ impl Reporter {
             client_auth: summary.client_algorithm().map(|algorithm| algorithm.name()),
             early_data: summary.early_data() == OfferStatus::Accepted,
             hello_retry: summary.hello_retry(),
-            backend: kem_suite::backend().ok(),
+            backend: kem_suite::mlkem_backend().ok(),
             peer_names: names.iter().map(ToString::to_string).collect(),
             alpn: summary.alpn().map(String::from_utf8_lossy),
             handshake_bytes_sent: summary.handshake_bytes_sent(),

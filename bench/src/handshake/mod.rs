@@ -103,7 +103,7 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn new(chosen: Option<Vec<Scenario>>, quick: bool) -> Result<Self> {
-        let backend = kem_suite::backend()?;
+        let backend = kem_suite::mlkem_backend()?;
         let is_standard = chosen.is_none();
         let scenarios = chosen.unwrap_or_else(|| catalog::handshake(quick));
         let entrants = scenarios.iter().flat_map(Entrant::all_for);

@@ -19,7 +19,7 @@ enum Job {
 }
 
 pub(super) fn memory(entrants: Vec<(Entrant, bool)>) -> Result<Vec<memory::Outcome>> {
-    delegate(&Job::Memory(entrants), kem_suite::backend()?)
+    delegate(&Job::Memory(entrants), kem_suite::mlkem_backend()?)
 }
 
 pub(super) fn rate(

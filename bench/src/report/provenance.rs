@@ -53,7 +53,7 @@ impl Provenance {
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             cpu: machine::cpu_name(),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
-            backend: kem_suite::backend()?,
+            backend: kem_suite::mlkem_backend()?,
             system: format!("{} {}", std::env::consts::OS, kernel.trim()),
             build: match cfg!(debug_assertions) {
                 true => "debug, so its times mean nothing",

@@ -54,6 +54,9 @@ pub(super) fn decode(der: &[u8]) -> Result<(Key, Option<&[u8]>), Error> {
                 ))
             })
         }),
+        _ => Err(Error::UnsupportedKey(format!(
+            "the file format of {algorithm}"
+        ))),
     };
     Ok((key?, info.public_key.map(|key| key.raw_bytes())))
 }
@@ -69,6 +72,7 @@ pub(super) fn encode(algorithm: KeyAlgorithm, parts: PrivateKeyParts<'_>) -> der
         PrivateKeyParts::Whole(key) | PrivateKeyParts::Expanded(key) => {
             OctetStringRef::new(key)?.to_der()?
         }
+        _ => return Err(der::ErrorKind::Failed.into()),
     });
     let id = AnyRef::new(Tag::Sequence, algorithm.algorithm_id())?.decode_as()?;
     PrivateKeyInfoRef::new(id, OctetStringRef::new(&field)?).to_der()

@@ -7,20 +7,17 @@ use crate::key::{Loaded, SecretBytes, StoredKey, check_private_len};
 use crate::register::Kem;
 use crate::{Entropy, Error, PrivateKeyParts};
 
-pub(crate) struct Foreign {
-    pub(crate) kem: &'static dyn Kem,
-    pub(crate) is_built: bool,
-}
+pub(crate) struct Foreign(pub(crate) &'static dyn Kem);
 
 impl Foreign {
     fn key_pair(&self, entropy: &mut dyn Entropy) -> Result<KeyPair, Error> {
-        let sizes = self.kem.sizes();
+        let sizes = self.0.sizes();
         let mut public = vec![0; sizes.public_key];
         let mut private = Zeroizing::new(vec![0; sizes.private_key]);
-        self.kem.generate(entropy, &mut public, &mut private)?;
+        self.0.generate(entropy, &mut public, &mut private)?;
         Ok(KeyPair {
             private: PrivateKey {
-                kem: self.kem,
+                kem: self.0,
                 bytes: private,
             },
             public,
@@ -30,7 +27,7 @@ impl Foreign {
     fn copy_pair(&self, public: &[u8], private: &[u8]) -> KeyPair {
         KeyPair {
             private: PrivateKey {
-                kem: self.kem,
+                kem: self.0,
                 bytes: private.to_vec().into(),
             },
             public: public.to_vec(),
@@ -46,13 +43,8 @@ impl Encapsulate for Foreign {
         ciphertext: &mut [u8],
         secret: &mut [u8],
     ) -> Result<(), Error> {
-        self.kem.check_public_key(public_key)?;
-        self.kem
-            .encapsulate(public_key, entropy, ciphertext, secret)
-    }
-
-    fn is_built(&self) -> bool {
-        self.is_built
+        self.0.check_public_key(public_key)?;
+        self.0.encapsulate(public_key, entropy, ciphertext, secret)
     }
 }
 
@@ -62,7 +54,7 @@ impl Ephemeral for Foreign {
     }
 
     fn batch_size(&self) -> usize {
-        self.kem.batch_size().max(1)
+        self.0.batch_size().max(1)
     }
 
     fn generate_batch(
@@ -70,11 +62,10 @@ impl Ephemeral for Foreign {
         count: usize,
         entropy: &mut dyn Entropy,
     ) -> Result<Vec<Box<dyn EphemeralKey>>, Error> {
-        let sizes = self.kem.sizes();
+        let sizes = self.0.sizes();
         let mut public = vec![0; count * sizes.public_key];
         let mut private = Zeroizing::new(vec![0; count * sizes.private_key]);
-        self.kem
-            .generate_batch(entropy, &mut public, &mut private)?;
+        self.0.generate_batch(entropy, &mut public, &mut private)?;
         let pairs = public
             .chunks(sizes.public_key)
             .zip(private.chunks(sizes.private_key));
@@ -92,14 +83,14 @@ impl LongTerm for Foreign {
     }
 
     fn import(&self, parts: PrivateKeyParts<'_>) -> Result<Loaded<dyn LongTermKey>, Error> {
-        let (bytes, sizes) = (parts.whole()?, self.kem.sizes());
+        let (bytes, sizes) = (parts.whole()?, self.0.sizes());
         check_private_len("key pair", sizes.private_key + sizes.public_key, bytes)?;
         let (private, public) = bytes.split_at(sizes.private_key);
         Ok(self.copy_pair(public, private).into_loaded())
     }
 
     fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
-        self.kem.check_public_key(public_key)
+        self.0.check_public_key(public_key)
     }
 }
 

@@ -1,15 +1,15 @@
 //! ML-KEM, and the IND-1-CCA KEMs on its encryption scheme.
 
 use std::marker::PhantomData;
-use std::sync::LazyLock;
 
 use mlkem_avx512::ind1cca::{self, Ch, OneTimeKey, Rh, Transform};
 use mlkem_avx512::{
-    BATCH, Backend, DecapsulationKey, EncapsulationKey, MlKem512, MlKem768, MlKem1024,
-    ParameterSet, PreparedDecapsulationKey, PreparedEncapsulationKey,
+    BATCH, DecapsulationKey, EncapsulationKey, MlKem512, MlKem768, MlKem1024, ParameterSet,
+    PreparedDecapsulationKey, PreparedEncapsulationKey,
 };
 
 use super::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey, PreparedKey};
+use crate::backend::chosen_backend;
 use crate::entropy::{draw, with_seeds};
 use crate::key::{Loaded, StoredKey, check_private_len};
 use crate::{Entropy, Error, PrivateKeyParts};
@@ -26,27 +26,6 @@ pub(crate) const CH_1024: OneTime<MlKem1024, Ch> = OneTime(PhantomData);
 
 pub(crate) const SEED_LEN: usize = 64;
 
-/// The ML-KEM back end in use: `avx512`, `avx2` or `portable`.
-///
-/// It is the fastest one that the CPU has, unless the environment variable `MLKEM_BACKEND` names
-/// another. The variable is read once. If it names one that cannot run, this call and every ML-KEM
-/// operation fail.
-pub fn backend() -> Result<&'static str, Error> {
-    chosen_backend().map(Backend::name)
-}
-
-fn chosen_backend() -> Result<Backend, Error> {
-    static CHOICE: LazyLock<Result<Backend, Error>> = LazyLock::new(|| {
-        let name = std::env::var_os("MLKEM_BACKEND").unwrap_or_default();
-        if name.is_empty() {
-            return Ok(Backend::detect());
-        }
-        Backend::from_name(&name.to_string_lossy())
-            .map_err(|error| Error::Backend(format!("{name:?}: {error}")))
-    });
-    CHOICE.clone()
-}
-
 pub(crate) struct MlKem<P>(PhantomData<P>);
 
 impl<P: ParameterSet> Encapsulate for MlKem<P> {
@@ -62,45 +41,6 @@ impl<P: ParameterSet> Encapsulate for MlKem<P> {
         ciphertext.copy_from_slice(sent.as_ref());
         secret.copy_from_slice(shared.as_bytes());
         Ok(())
-    }
-}
-
-impl<P: ParameterSet> Ephemeral for MlKem<P> {
-    fn generate(&self, entropy: &mut dyn Entropy) -> Result<Box<dyn EphemeralKey>, Error> {
-        let key = mlkem_avx512::EphemeralKey::<P>::from_seed(chosen_backend()?, &*draw(entropy)?);
-        Ok(Box::new(Some(key)))
-    }
-
-    fn batch_size(&self) -> usize {
-        BATCH
-    }
-
-    fn generate_batch(
-        &self,
-        count: usize,
-        entropy: &mut dyn Entropy,
-    ) -> Result<Vec<Box<dyn EphemeralKey>>, Error> {
-        if count < BATCH {
-            return Ok(Vec::new());
-        }
-        let backend = chosen_backend()?;
-        with_seeds(entropy, |seeds| {
-            boxed(mlkem_avx512::EphemeralKey::<P>::from_seeds(backend, seeds))
-        })
-    }
-}
-
-/// The `Option` lets decapsulation wipe the key where it lies. It is `Some` until then.
-impl<P: ParameterSet> EphemeralKey for Option<mlkem_avx512::EphemeralKey<P>> {
-    fn public_key(&self) -> &[u8] {
-        self.as_ref().map_or(&[], |key| key.encapsulation_key())
-    }
-
-    fn decapsulate(mut self: Box<Self>, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
-        deliver(
-            &mlkem_avx512::EphemeralKey::decapsulate_in_place(&mut self, ciphertext),
-            secret,
-        )
     }
 }
 
@@ -178,53 +118,54 @@ impl<P: ParameterSet, T: Transform> Encapsulate for OneTime<P, T> {
     }
 }
 
-impl<P: ParameterSet, T: Transform> Ephemeral for OneTime<P, T> {
-    fn generate(&self, entropy: &mut dyn Entropy) -> Result<Box<dyn EphemeralKey>, Error> {
-        Ok(Box::new(Some(OneTimeKey::<P, T>::from_seed(
-            chosen_backend()?,
-            &*draw(entropy)?,
-        ))))
-    }
+/// Makes `$kem` a KEM for groups, with keys of type `$key`. Each key lies in a boxed `Option`, so
+/// that it can be built and wiped in place; it is `Some` until it decapsulates.
+macro_rules! ephemeral {
+    (<$($parameter:ident: $bound:ident),+> $kem:ty, $key:ty) => {
+        impl<$($parameter: $bound),+> Ephemeral for $kem {
+            fn generate(&self, entropy: &mut dyn Entropy) -> Result<Box<dyn EphemeralKey>, Error> {
+                let key = <$key>::from_seed(chosen_backend()?, &*draw(entropy)?);
+                Ok(Box::new(Some(key)))
+            }
 
-    fn batch_size(&self) -> usize {
-        BATCH
-    }
+            fn batch_size(&self) -> usize {
+                BATCH
+            }
 
-    fn generate_batch(
-        &self,
-        count: usize,
-        entropy: &mut dyn Entropy,
-    ) -> Result<Vec<Box<dyn EphemeralKey>>, Error> {
-        if count < BATCH {
-            return Ok(Vec::new());
+            fn generate_batch(
+                &self,
+                count: usize,
+                entropy: &mut dyn Entropy,
+            ) -> Result<Vec<Box<dyn EphemeralKey>>, Error> {
+                if count < BATCH {
+                    return Ok(Vec::new());
+                }
+                let backend = chosen_backend()?;
+                let mut boxes: [_; BATCH] = std::array::from_fn(|_| Box::new(None));
+                let slots = boxes.each_mut().map(|slot| &mut **slot);
+                with_seeds(entropy, |seeds| <$key>::from_seeds_in_place(slots, backend, seeds))?;
+                Ok(boxes.map(|key| key as _).into())
+            }
         }
-        let backend = chosen_backend()?;
-        with_seeds(entropy, |seeds| {
-            boxed(OneTimeKey::<P, T>::from_seeds(backend, seeds))
-        })
-    }
+
+        impl<$($parameter: $bound),+> EphemeralKey for Option<$key> {
+            fn public_key(&self) -> &[u8] {
+                self.as_ref().map_or(&[], |key| key.encapsulation_key())
+            }
+
+            fn decapsulate(
+                mut self: Box<Self>,
+                ciphertext: &[u8],
+                secret: &mut [u8],
+            ) -> Result<(), Error> {
+                deliver(&<$key>::decapsulate_in_place(&mut self, ciphertext), secret)
+            }
+        }
+    };
 }
 
-impl<P: ParameterSet, T: Transform> EphemeralKey for Option<OneTimeKey<P, T>> {
-    fn public_key(&self) -> &[u8] {
-        self.as_ref().map_or(&[], |key| key.encapsulation_key())
-    }
-
-    fn decapsulate(mut self: Box<Self>, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
-        deliver(
-            &OneTimeKey::decapsulate_in_place(&mut self, ciphertext),
-            secret,
-        )
-    }
-}
-
-fn boxed<K: 'static>(keys: [K; BATCH]) -> Vec<Box<dyn EphemeralKey>>
-where
-    Option<K>: EphemeralKey,
-{
-    // `into_iter` would first copy the whole batch, of up to 112 KiB, to another place on the stack.
-    keys.map(|key| Box::new(Some(key)) as _).into()
-}
+ephemeral!(<P: ParameterSet> MlKem<P>, mlkem_avx512::EphemeralKey<P>);
+ephemeral!(<P: ParameterSet, T: Transform> OneTime<P, T>, OneTimeKey<P, T>);
 
 fn deliver(
     result: &Result<mlkem_avx512::SharedSecret, mlkem_avx512::Error>,

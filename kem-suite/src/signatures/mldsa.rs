@@ -31,9 +31,8 @@ impl Family for MlDsa {
             PrivateKeyParts::Expanded(expanded) => {
                 check_private_len("expanded ML-DSA key", self.expanded_len, expanded)?;
                 // AWS-LC derives the public key, and compares `t0` and `tr` with what it gives.
-                PqdsaKeyPair::from_raw_private_key(self.algorithm, expanded).map_err(|_| {
-                    Error::private_key("its secret and public parts do not belong together")
-                })?
+                PqdsaKeyPair::from_raw_private_key(self.algorithm, expanded)
+                    .map_err(|_| Error::mismatched_key())?
             }
             PrivateKeyParts::Whole(_) => return Err(PrivateKeyParts::not_seed_or_expanded()),
         };

@@ -67,9 +67,7 @@ where
         check_private_len("SLH-DSA key", 4 * self.n, bytes)?;
         let loaded = self.expand(bytes);
         if !bytes.ends_with(&loaded.public) {
-            return Err(Error::private_key(
-                "its secret and public parts do not belong together",
-            ));
+            return Err(Error::mismatched_key());
         }
         Ok(loaded)
     }

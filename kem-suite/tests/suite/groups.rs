@@ -293,7 +293,9 @@ fn debug_output_shows_no_secret() {
 #[test]
 fn mlkem_backend_is_honoured() {
     if std::env::var_os("KEM_SUITE_REPORT_BACKEND").is_some() {
-        let outcome = Group::MLKEM768.start().and_then(|_| kem_suite::backend());
+        let outcome = Group::MLKEM768
+            .start()
+            .and_then(|_| kem_suite::mlkem_backend());
         println!(
             "outcome: {}.",
             outcome.map_or_else(|error| error.to_string(), str::to_owned)

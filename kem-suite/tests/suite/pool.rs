@@ -105,7 +105,7 @@ fn a_refill_fits_in_the_documented_stack() {
             }
         }
     };
-    let small = thread::Builder::new().stack_size(512 << 10);
+    let small = thread::Builder::new().stack_size(256 << 10);
     small.spawn(refill_all).unwrap().join().unwrap();
 }
 

@@ -94,6 +94,10 @@ fn a_bad_registration_says_why_and_adds_nothing() {
             "belongs to X25519",
         ),
         (
+            auth("Refused", 0xFE9F, "1.2.840.10045.2.1", &OUTSIDE),
+            "belongs to ECDSA-P256",
+        ),
+        (
             auth("Refused", 0xFE9F, "one.two", &OUTSIDE),
             "not a usable OID",
         ),

@@ -69,28 +69,26 @@ fn check_handshakes(key: &SigningKey) {
     }
 }
 
+/// Verifies as webpki does, for the kind of signature that we put on certificates.
+fn certifies(key: &VerifyingKey, signature: &[u8]) -> bool {
+    let algorithm = key.algorithm();
+    let mut verifiers = algorithm.verification_algorithms().iter();
+    verifiers
+        .find(|verifier| *verifier.signature_alg_id() == *algorithm.signature_algorithm_id())
+        .unwrap()
+        .verify_signature(key.as_bytes(), MESSAGE, signature)
+        .is_ok()
+}
+
 fn check_certificates(key: &SigningKey) {
     let (algorithm, public) = (key.algorithm(), key.public_key());
-    let id = algorithm.signature_algorithm_id();
     let signature = key.sign_certificate(MESSAGE).unwrap();
-    assert_eq!(
-        public.verify_certificate(id, MESSAGE, &signature),
-        Ok(()),
-        "{algorithm}"
-    );
-    assert_eq!(
-        public.verify_certificate(&id[1..], MESSAGE, &signature),
-        Err(Error::BadSignature)
-    );
+    assert!(certifies(public, &signature), "{algorithm}");
     for bad in wrong_lengths(&signature)
         .into_iter()
         .chain([flipped(&signature, 20)])
     {
-        assert_eq!(
-            public.verify_certificate(id, MESSAGE, &bad),
-            Err(Error::BadSignature),
-            "{algorithm}"
-        );
+        assert!(!certifies(public, &bad), "{algorithm}");
     }
     for verifier in algorithm.verification_algorithms() {
         assert_eq!(
@@ -255,13 +253,6 @@ fn openssl_and_we_agree_on_slh_dsa() {
         )
         .unwrap();
         let signature = openssl.run("pkeyutl -sign -rawin -inkey key -in message");
-        assert_eq!(
-            key.public_key().verify_certificate(
-                algorithm.signature_algorithm_id(),
-                MESSAGE,
-                &signature
-            ),
-            Ok(())
-        );
+        assert!(certifies(key.public_key(), &signature), "{algorithm}");
     }
 }

@@ -142,63 +142,6 @@ fn key_usage_and_certifiability_follow_the_algorithm() {
     }
 }
 
-/// The manual is where the project assigns its code points, so this also pins them.
-#[test]
-fn the_manual_lists_every_row_as_it_is() {
-    let manual = std::fs::read_to_string(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../docs/algorithms.md"
-    ))
-    .unwrap();
-    let assert_listed = |start: String| {
-        assert!(
-            manual.lines().any(|line| line.starts_with(&start)),
-            "missing: {start}"
-        )
-    };
-    let oid =
-        |algorithm: KeyAlgorithm| match algorithm.oid().strip_prefix("1.2.840.113556.1.8000.2554.")
-        {
-            Some(_) => {
-                let (arc, last) = algorithm.oid().rsplit_once('.').unwrap();
-                assert!(manual.contains(arc));
-                format!("*arc*.{last}")
-            }
-            None => algorithm.oid().to_owned(),
-        };
-    for group in built_in_groups() {
-        let (code, share, reply, security) = (
-            group.code(),
-            group.share_len(),
-            group.reply_len(),
-            group.security(),
-        );
-        assert_listed(format!(
-            "| {group} | {code:#06X} | {share} | {reply} | {security} |"
-        ));
-    }
-    for kem in AuthKem::all()
-        .into_iter()
-        .filter(|kem| !kem.name().starts_with("Outside"))
-    {
-        let (scheme, key, ciphertext) = (kem.scheme(), kem.public_key_len(), kem.ciphertext_len());
-        assert_listed(format!(
-            "| {kem} | {scheme:#06X} | {} | {key} | {ciphertext} |",
-            oid(kem.into())
-        ));
-    }
-    for algorithm in SignatureAlgorithm::all() {
-        let scheme = algorithm
-            .handshake_schemes()
-            .first()
-            .unwrap_or(&algorithm.certificate_schemes()[0]);
-        assert_listed(format!(
-            "| {algorithm} | {} | {scheme:#06X}",
-            oid(algorithm.into())
-        ));
-    }
-}
-
 /// No outside vector covers the key format and HPKE identifiers that this project gives sntrup.
 #[test]
 fn a_stored_sntrup_key_keeps_its_meaning() {

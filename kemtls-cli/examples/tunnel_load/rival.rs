@@ -57,7 +57,7 @@ pub(crate) async fn compare(rig: &Rig, rounds: u8) -> Result {
     let ratios = (ours.0 / theirs.0, ours.1 / theirs.1);
     println!(
         "medians of {rounds} rounds; {CLIENTS} clients; ML-KEM back end {}",
-        kem_suite::backend()?
+        kem_suite::mlkem_backend()?
     );
     println!("         connections/s  MiB/s each way");
     println!("kemtls   {:>13.0}  {:>14.0}", ours.0, ours.1);

@@ -59,7 +59,7 @@ pub(crate) async fn run() -> Result<(), Failure> {
     let mut text = format!(
         "One server with an ML-KEM-768 and an {SIGNATURE} certificate, both from an {SIGNATURE} CA.\n\
          ML-KEM back end: {}\n\n",
-        kem_suite::backend()?
+        kem_suite::mlkem_backend()?
     );
     for run in &runs {
         text += &format!(

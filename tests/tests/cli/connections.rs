@@ -35,7 +35,7 @@ fn both_sides_report_the_handshake() {
         let expected = json!({
             "mode": "kemtls", "client_authenticated": true, "group": "X25519MLKEM768",
             "cipher_suite": "TLS_AES_128_GCM_SHA256", "server_auth": "ML-KEM-768", "client_auth": "ML-KEM-768",
-            "early_data": false, "hello_retry": false, "backend": kem_suite::backend().unwrap(),
+            "early_data": false, "hello_retry": false, "backend": kem_suite::mlkem_backend().unwrap(),
             "peer_names": names, "alpn": "imap", "error": null, "alert": null,
             "handshake_bytes_sent": other["handshake_bytes_received"],
             "handshake_bytes_received": other["handshake_bytes_sent"],
@@ -150,7 +150,7 @@ fn the_demo_needs_no_files() {
     assert_eq!(row("Round trips until the request"), [1, 1, 1]);
     assert!(
         output.contains("KEMEncapsulation, 1095 bytes")
-            && output.contains(kem_suite::backend().unwrap())
+            && output.contains(kem_suite::mlkem_backend().unwrap())
     );
 }
 

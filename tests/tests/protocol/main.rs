@@ -1,6 +1,7 @@
 //! The libraries together, in memory.
 
 mod authentication;
+mod code_points;
 mod extensions;
 mod key_cache;
 mod limits;

@@ -66,9 +66,7 @@ impl<const N: usize> Family for Falcon<N> {
         if key_check::solves_ntru_equation::<N>(private, public) && signs() {
             return Ok(loaded);
         }
-        Err(Error::private_key(
-            "its secret and public parts do not belong together",
-        ))
+        Err(Error::mismatched_key())
     }
 }
 
