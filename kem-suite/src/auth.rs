@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use crate::error::check_len;
 use crate::kems::{LongTerm, LongTermKey, PreparedKey, Sizes};
-use crate::key::{KeyEncoding, Loaded, StoredKey};
+use crate::key_algorithm::KeyEncoding;
 use crate::names::{Row, handle_traits};
+use crate::private_key::{Loaded, StoredKey};
 use crate::{
     Entropy, Error, KeyUsage, PrivateKeyFormat, PrivateKeyParts, SharedSecret, SystemEntropy, hpke,
     register, table,

@@ -12,7 +12,7 @@ pub(crate) mod xwing;
 
 use std::fmt;
 
-use crate::key::Loaded;
+use crate::private_key::Loaded;
 use crate::{Entropy, Error, PrivateKeyParts};
 
 /// What an attacker may do with one key pair, and so what the KEM may be used for.

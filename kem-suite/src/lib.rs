@@ -20,15 +20,16 @@ mod error;
 mod group;
 mod hpke;
 mod kems;
-mod key;
+mod key_algorithm;
 mod names;
 mod pool;
+mod private_key;
 pub mod register;
 #[cfg(feature = "rustls-0_23")]
 pub mod rustls;
 mod secret;
-mod signature;
 mod signatures;
+mod signing;
 mod table;
 
 pub use auth::{AuthKem, KemPrivateKey, KemPublicKey};
@@ -37,6 +38,7 @@ pub use entropy::{Entropy, SystemEntropy};
 pub use error::Error;
 pub use group::{Group, KeyShare};
 pub use kems::Security;
-pub use key::{KeyAlgorithm, KeyUsage, PrivateKeyFormat, PrivateKeyParts};
+pub use key_algorithm::{KeyAlgorithm, KeyUsage};
+pub use private_key::{PrivateKeyFormat, PrivateKeyParts};
 pub use secret::SharedSecret;
-pub use signature::{SignatureAlgorithm, SigningKey, VerifyingKey};
+pub use signing::{SignatureAlgorithm, SigningKey, VerifyingKey};

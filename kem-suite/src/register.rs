@@ -75,7 +75,7 @@ use crate::auth::AuthRow;
 use crate::group::{GroupRow, Order, Part};
 use crate::kems::Sizes;
 use crate::kems::foreign::Foreign;
-use crate::key::AlgorithmId;
+use crate::key_algorithm::AlgorithmId;
 use crate::names::{Row, same_name};
 use crate::{AuthKem, Entropy, Error, Group, KeyAlgorithm, Security, table};
 

@@ -10,7 +10,8 @@ use std::fmt;
 
 use rustls_pki_types::{AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm};
 
-use crate::key::{AlgorithmId, Loaded};
+use crate::key_algorithm::AlgorithmId;
+use crate::private_key::Loaded;
 use crate::{Error, PrivateKeyParts};
 
 const GENERATION_FAILED: Error = Error::Internal("key generation");

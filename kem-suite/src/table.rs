@@ -21,15 +21,15 @@ use crate::kems::liboqs::liboqs_kem;
 use crate::kems::sntrup::Sntrup;
 use crate::kems::xwing::XWing;
 use crate::kems::{Ephemeral, LongTerm, Sizes, mlkem};
-use crate::key::{AlgorithmId, KeyEncoding};
+use crate::key_algorithm::{AlgorithmId, KeyEncoding};
 use crate::register::KemSizes;
-use crate::signature::{PublicKeyShape, SignatureRow};
 use crate::signatures::curve::{Ecdsa, Ed25519};
 use crate::signatures::falcon::Falcon;
 use crate::signatures::mldsa::MlDsa;
 use crate::signatures::rsa::{self, Rsa};
 use crate::signatures::slhdsa::SlhDsa;
 use crate::signatures::{Family, Verifier};
+use crate::signing::{PublicKeyShape, SignatureRow};
 use crate::{AuthKem, Group, KeyUsage, PrivateKeyFormat, Security, SignatureAlgorithm};
 
 /// Lists the rows of one kind. Those that every build has also become constants of `$handle`.

@@ -5,7 +5,7 @@ use aws_lc_rs::agreement::{self, PrivateKey, PublicKey, UnparsedPublicKey};
 use super::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey};
 use crate::entropy::draw;
 use crate::hpke::Kdf;
-use crate::key::{Loaded, StoredKey, check_private_len};
+use crate::private_key::{Loaded, StoredKey, check_private_len};
 use crate::{Entropy, Error, PrivateKeyParts, SharedSecret};
 
 pub(crate) const X25519_LEN: usize = 32;

@@ -3,7 +3,7 @@
 use zeroize::Zeroizing;
 
 use super::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey};
-use crate::key::{Loaded, SecretBytes, StoredKey, check_private_len};
+use crate::private_key::{Loaded, SecretBytes, StoredKey, check_private_len};
 use crate::register::Kem;
 use crate::{Entropy, Error, PrivateKeyParts};
 

@@ -11,7 +11,7 @@ use mlkem_avx512::{
 use super::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey, PreparedKey};
 use crate::backend::chosen_backend;
 use crate::entropy::{draw, with_seeds};
-use crate::key::{Loaded, StoredKey, check_private_len};
+use crate::private_key::{Loaded, StoredKey, check_private_len};
 use crate::{Entropy, Error, PrivateKeyParts};
 
 pub(crate) const ML_KEM_512: MlKem<MlKem512> = MlKem(PhantomData);

@@ -4,7 +4,7 @@ use sntrup_batch::{ParameterSet, PrivateKey, PublicKey, SEED_LEN};
 
 use super::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey, PreparedKey};
 use crate::entropy::{draw, draw_vec};
-use crate::key::{Loaded, StoredKey};
+use crate::private_key::{Loaded, StoredKey};
 use crate::{Entropy, Error, PrivateKeyParts};
 
 /// Larger batches gain little, and keep a connection waiting for longer.

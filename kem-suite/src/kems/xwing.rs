@@ -8,7 +8,7 @@ use super::curve::{Curve, CurveKey, X25519_LEN};
 use super::mlkem::{self, ML_KEM_768};
 use super::{Encapsulate, EphemeralKey, LongTerm, LongTermKey, PreparedKey};
 use crate::entropy::draw;
-use crate::key::{Loaded, StoredKey, check_private_len};
+use crate::private_key::{Loaded, StoredKey, check_private_len};
 use crate::{Entropy, Error, PrivateKeyParts};
 
 const SEED_LEN: usize = 32;

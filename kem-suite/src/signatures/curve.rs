@@ -6,7 +6,7 @@ use aws_lc_rs::signature::{EcdsaKeyPair, EcdsaSigningAlgorithm, Ed25519KeyPair, 
 
 use super::{Family, GENERATION_FAILED, SIGNING_FAILED, Signer};
 use crate::entropy::draw;
-use crate::key::{Loaded, StoredKey, check_private_len};
+use crate::private_key::{Loaded, StoredKey, check_private_len};
 use crate::{Error, PrivateKeyParts, SystemEntropy};
 
 const ED25519_SEED_LEN: usize = 32;

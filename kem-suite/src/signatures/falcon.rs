@@ -11,7 +11,7 @@ pub(crate) struct Falcon<const N: usize>;
 #[cfg(not(feature = "oqs"))]
 mod absent {
     use super::Falcon;
-    use crate::key::Loaded;
+    use crate::private_key::Loaded;
     use crate::signatures::{Family, Signer};
     use crate::{Error, PrivateKeyParts};
 

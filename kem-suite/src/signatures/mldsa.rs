@@ -5,7 +5,7 @@ use aws_lc_rs::signature::{KeyPair, PqdsaKeyPair, PqdsaSigningAlgorithm};
 
 use super::{Family, GENERATION_FAILED, SIGNING_FAILED, Signer};
 use crate::entropy::draw;
-use crate::key::{Loaded, StoredKey, check_private_len};
+use crate::private_key::{Loaded, StoredKey, check_private_len};
 use crate::{Error, PrivateKeyParts, SystemEntropy};
 
 const SEED_LEN: usize = 32;

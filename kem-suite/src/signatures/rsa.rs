@@ -8,7 +8,7 @@ use der::Decode;
 use der::asn1::UintRef;
 
 use super::{Family, GENERATION_FAILED, SIGNING_FAILED, Signer};
-use crate::key::{Loaded, StoredKey};
+use crate::private_key::{Loaded, StoredKey};
 use crate::{Error, PrivateKeyParts};
 
 pub(crate) const PKCS1_SHA256: u16 = 0x0401;

@@ -7,7 +7,7 @@ use zeroize::Zeroize;
 
 use super::{Family, SIGNING_FAILED, Signer};
 use crate::entropy::draw_vec;
-use crate::key::{Loaded, StoredKey, check_private_len};
+use crate::private_key::{Loaded, StoredKey, check_private_len};
 use crate::{Error, PrivateKeyParts, SystemEntropy};
 
 /// A private key is `SK.seed`, `SK.prf`, `PK.seed` and `PK.root`, of `n` bytes each.

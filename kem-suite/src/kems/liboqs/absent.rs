@@ -1,7 +1,7 @@
 //! What stands in the row of a KEM that this build leaves out.
 
 use crate::kems::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey};
-use crate::key::Loaded;
+use crate::private_key::Loaded;
 use crate::{Entropy, Error, PrivateKeyParts};
 
 /// Holds the KEM's name.

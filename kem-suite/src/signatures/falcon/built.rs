@@ -3,7 +3,7 @@
 use zeroize::Zeroizing;
 
 use super::{Falcon, key_check};
-use crate::key::{Loaded, SecretBytes, StoredKey, check_private_len};
+use crate::private_key::{Loaded, SecretBytes, StoredKey, check_private_len};
 use crate::signatures::{Family, GENERATION_FAILED, SIGNING_FAILED, Signer};
 use crate::{Error, PrivateKeyParts};
 

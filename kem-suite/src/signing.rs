@@ -6,8 +6,9 @@ use std::sync::Arc;
 use rustls_pki_types::SignatureVerificationAlgorithm;
 
 use crate::error::check_len;
-use crate::key::{AlgorithmId, KeyEncoding, Loaded, StoredKey};
+use crate::key_algorithm::{AlgorithmId, KeyEncoding};
 use crate::names::{PRIVATE_USE, Row, handle_traits};
+use crate::private_key::{Loaded, StoredKey};
 use crate::signatures::{Family, Signer, rsa};
 use crate::{Error, PrivateKeyParts, table};
 
