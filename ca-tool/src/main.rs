@@ -3,5 +3,5 @@
 #![forbid(unsafe_code)]
 
 fn main() -> std::process::ExitCode {
-    ca_tool::run(std::env::args_os())
+    ca_tool::main()
 }

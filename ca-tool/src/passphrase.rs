@@ -4,10 +4,11 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kem_certs::{Credential, Error, PrivateKey, files};
+use kem_certs::{Credential, ErrorKind, PrivateKey, files};
 use zeroize::Zeroizing;
 
 use crate::console::note;
+use crate::input::{self, InFile};
 
 pub(crate) type Passphrase = Zeroizing<String>;
 
@@ -22,7 +23,7 @@ pub(crate) struct Passphrases {
 }
 
 impl Passphrases {
-    pub(crate) fn in_file(path: &Path) -> Self {
+    pub(crate) fn from_path(path: &Path) -> Self {
         Self {
             passphrase_file: Some(path.to_owned()),
             from_file: None,
@@ -33,7 +34,7 @@ impl Passphrases {
     pub(crate) fn unlock(&mut self, path: &Path) -> Result<PrivateKey> {
         let file = files::read(path, |file| Ok(Zeroizing::new(file.to_vec())))?;
         let key = match PrivateKey::parse(&file) {
-            Err(Error::PassphraseNeeded) => {
+            Err(error) if error.kind() == ErrorKind::PassphraseNeeded => {
                 let passphrase = match self.given()? {
                     Some(passphrase) => passphrase,
                     None => prompt(&format!("Passphrase of {}: ", path.display()))
@@ -47,13 +48,13 @@ impl Passphrases {
             }
             key => key,
         };
-        Ok(key.map_err(|error| error.in_file(path))?)
+        key.in_file(path)
     }
 
     /// Like `files::credential`, but the key may be encrypted.
     pub(crate) fn credential(&mut self, certificate: &Path, key: &Path) -> Result<Credential> {
         match files::credential(certificate, key) {
-            Err(Error::File { cause, .. }) if matches!(*cause, Error::PassphraseNeeded) => {
+            Err(error) if error.kind() == ErrorKind::PassphraseNeeded => {
                 Credential::new(files::certificates(certificate)?, self.unlock(key)?)
                     .with_context(|| format!("{} and {}", certificate.display(), key.display()))
             }
@@ -77,7 +78,7 @@ impl Passphrases {
 
     pub(crate) fn given(&mut self) -> Result<Option<Passphrase>> {
         if let (None, Some(path)) = (&self.from_file, &self.passphrase_file) {
-            self.from_file = Some(files::read(path, first_line)?);
+            self.from_file = Some(input::read(path, first_line)?);
         }
         Ok(self.from_file.clone())
     }
@@ -94,19 +95,17 @@ pub(crate) fn key_file(
     })
 }
 
-fn first_line(file: &[u8]) -> Result<Passphrase, Error> {
+fn first_line(file: &[u8]) -> Result<Passphrase> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(file);
     let text = Zeroizing::new(text.into_owned());
-    match text.split(['\n', '\r']).next() {
-        // Replacing the bad bytes would quietly turn a random key file into a weak passphrase.
-        _ if malformed => Err(Error::Malformed(
-            "a passphrase file must be UTF-8 text".into(),
-        )),
-        Some("") | None => Err(Error::Malformed(
-            "the first line must hold the passphrase, and is empty".into(),
-        )),
-        Some(line) => Ok(line.to_owned().into()),
-    }
+    // Replacing the bad bytes would quietly turn a random key file into a weak passphrase.
+    ensure!(!malformed, "a passphrase file must be UTF-8 text");
+    let line = text.split(['\n', '\r']).next().unwrap_or_default();
+    ensure!(
+        !line.is_empty(),
+        "the first line must hold the passphrase, and is empty"
+    );
+    Ok(line.to_owned().into())
 }
 
 fn prompt(question: &str) -> Result<Passphrase> {

@@ -109,8 +109,8 @@ pub(crate) fn order(
             .rev()
             .filter(|&index| pool[index].spki() == spki)
             .max_by_key(|&index| pool[index].not_after())
-            .ok_or(Error::KeyMismatch)?,
-        None => find_leaf(&pool).ok_or_else(|| Error::Malformed("the chain has no leaf".into()))?,
+            .ok_or_else(Error::key_mismatch)?,
+        None => find_leaf(&pool).ok_or_else(|| Error::malformed("the chain has no leaf"))?,
     };
     let mut path = vec![pool.remove(leaf)];
     pool.retain(|cert| !cert.names_as_issuer(cert));

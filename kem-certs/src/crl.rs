@@ -38,7 +38,7 @@ impl Revocation {
 }
 
 /// Why a certificate was revoked. As text: `key-compromise`, `superseded` and so on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RevocationReason {
     /// No reason is given, or one that is not listed here.
@@ -124,9 +124,7 @@ impl FromStr for RevocationReason {
         let row = REASONS.iter().find(|row| plain(row.2) == plain(text));
         row.map(|row| row.0).ok_or_else(|| {
             let known = REASONS.map(|row| row.2).join(", ");
-            Error::Malformed(format!(
-                "unknown reason {text:?}; the known ones are {known}"
-            ))
+            Error::invalid_text(text, format_args!("the known reasons are {known}"))
         })
     }
 }

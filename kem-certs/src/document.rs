@@ -7,9 +7,9 @@ use der::asn1::AnyRef;
 use der::{Decode, Tag, Tagged};
 use zeroize::Zeroizing;
 
-use crate::Error;
 use crate::error::DerContext;
 use crate::text::Escaped;
+use crate::{Error, ErrorKind};
 
 const BEGIN: &str = "-----BEGIN ";
 const DASHES: &str = "-----";
@@ -121,7 +121,7 @@ impl Document {
         if text.contains(BEGIN) {
             split_pem(&text)
         } else if text.trim().is_empty() {
-            Err(Error::Malformed("the file is empty".into()))
+            Err(Error::malformed("the file is empty"))
         } else {
             Err(der_error)
         }
@@ -133,10 +133,10 @@ impl Document {
         let found = documents[0].kind;
         documents.retain(|document| kinds.contains(&document.kind));
         if documents.is_empty() {
-            return Err(Error::WrongKind {
-                expected: kinds[0],
-                found,
-            });
+            return Err(Error::new(
+                ErrorKind::WrongContents,
+                format!("expected {}, but found {found}; check the path", kinds[0]),
+            ));
         }
         Ok(documents)
     }
@@ -147,7 +147,7 @@ impl Document {
         documents.dedup_by(|a, b| subtle::ConstantTimeEq::ct_eq(a.der(), b.der()).into());
         match documents.len() {
             1 => Ok(documents.remove(0)),
-            count => Err(Error::Malformed(format!(
+            count => Err(Error::malformed(format!(
                 "expected {}, but found {count} different ones; keep one to a file",
                 kinds[0]
             ))),
@@ -229,7 +229,7 @@ fn split_pem(text: &str) -> Result<Vec<Document>, Error> {
         }
         let truncated = |label: &str| {
             let label = Escaped(label.lines().next().unwrap_or_default()).to_string();
-            Error::Malformed(format!(
+            Error::malformed(format!(
                 "the {label:.40} block has no END line, so the file is truncated; copy it again"
             ))
         };
@@ -249,7 +249,7 @@ fn split_pem(text: &str) -> Result<Vec<Document>, Error> {
         }
     }
     if documents.is_empty() {
-        return Err(Error::Malformed(
+        return Err(Error::malformed(
             match Escaped(unknown_label).to_string().as_str() {
                 "" => "every PEM block is commented out".to_owned(),
                 label => format!(
@@ -267,8 +267,8 @@ fn check_no_stray_end(text: &str) -> Result<(), Error> {
         .lines()
         .any(|line| line.trim_start().starts_with("-----END "))
     {
-        return Err(Error::Malformed(
-            "a PEM block has no BEGIN line, so the file is truncated; copy it again".into(),
+        return Err(Error::malformed(
+            "a PEM block has no BEGIN line, so the file is truncated; copy it again",
         ));
     }
     Ok(())
@@ -276,9 +276,8 @@ fn check_no_stray_end(text: &str) -> Result<(), Error> {
 
 fn decode_body(label: &str, body: &str) -> Result<Zeroizing<Vec<u8>>, Error> {
     if body.trim_start().starts_with("Proc-Type:") {
-        return Err(Error::Malformed(
-            "the key has OpenSSL's legacy encryption; convert it with `openssl pkcs8 -topk8`"
-                .into(),
+        return Err(Error::malformed(
+            "the key has OpenSSL's legacy encryption; convert it with `openssl pkcs8 -topk8`",
         ));
     }
     let mut base64 = Zeroizing::new(String::with_capacity(body.len()));
@@ -286,7 +285,7 @@ fn decode_body(label: &str, body: &str) -> Result<Zeroizing<Vec<u8>>, Error> {
     let mut der = Zeroizing::new(vec![0; base64.len()]);
     let len = Base64::decode(base64.as_bytes(), &mut der)
         .map_err(|_| {
-            Error::Malformed(format!(
+            Error::malformed(format!(
                 "the {label} block is not valid base64; copy it again"
             ))
         })?
@@ -296,8 +295,7 @@ fn decode_body(label: &str, body: &str) -> Result<Zeroizing<Vec<u8>>, Error> {
 }
 
 fn split_der(mut file: &[u8]) -> Result<Vec<Document>, Error> {
-    let unknown =
-        || Error::Malformed("neither PEM nor a DER key, certificate, CRL or request".into());
+    let unknown = || Error::malformed("neither PEM nor a DER key, certificate, CRL or request");
     if file.first() != Some(&0x30) {
         return Err(unknown());
     }

@@ -1,105 +1,132 @@
 //! The crate's error type.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
-use crate::{DocumentKind, VerifyError};
+use crate::{VerifyError, VerifyErrorKind};
 
 /// Why a key, certificate or request could not be read, made or used.
-#[derive(Debug, thiserror::Error)]
+///
+/// `Display` gives the file, the cause and, where there is one, the remedy. Its wording may change:
+/// programs go by [`kind`](Self::kind).
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    file: Option<PathBuf>,
+}
+
+/// The cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Error {
-    /// Something is wrong with a file.
-    #[error("{}: {cause}", path.display())]
-    File {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong with it.
-        cause: Box<Error>,
-    },
-    /// A file could not be read.
-    #[error(transparent)]
-    Io(io::Error),
-    /// A file is over the limit of [`files::MAX_LEN`](crate::files::MAX_LEN).
-    #[error("larger than 16 MiB, which no key, chain or CRL file may be; check the path")]
-    TooLarge,
+pub enum ErrorKind {
+    /// A file could not be read, or is larger than 16 MiB.
+    Io(io::ErrorKind),
     /// The input is not what its format requires.
-    #[error("{0}")]
-    Malformed(String),
-    /// The input holds something other than what was asked for.
-    #[error("expected {expected}, but found {found}; check the path")]
-    WrongKind {
-        /// What was asked for.
-        expected: DocumentKind,
-        /// The first thing in the input.
-        found: DocumentKind,
-    },
+    Malformed,
+    /// The input holds something other than what was asked for, such as a key for a certificate.
+    WrongContents,
     /// A key's algorithm is not in [`kem_suite`]'s table.
-    #[error("unsupported key algorithm: {0}")]
-    UnsupportedKey(String),
+    UnsupportedKey,
     /// A key fails its algorithm's checks.
-    #[error("invalid key: {0}")]
-    InvalidKey(String),
+    InvalidKey,
     /// A private key is encrypted, and no passphrase was given.
-    #[error("the private key is encrypted; decrypt it first, for example with `openssl pkey`")]
     PassphraseNeeded,
     /// A passphrase does not decrypt a private key.
-    #[error("the passphrase is wrong, or the encrypted key is damaged")]
     WrongPassphrase,
     /// A private key is not the one that a certificate or request is for.
-    #[error("the private key does not belong to the certificate or request")]
     KeyMismatch,
-    /// [`KeyMismatch`](Self::KeyMismatch), for a pair of files.
-    #[error(
-        "the private key in {} does not belong to the certificate in {}; use the key that it was issued for",
-        key.display(), certificate.display()
-    )]
-    FilesMismatch {
-        /// The certificate file.
-        certificate: PathBuf,
-        /// The key file.
-        key: PathBuf,
-    },
-    /// The certificate file holds a key, and the key file a certificate.
-    #[error(
-        "{} holds a private key and {} a certificate; the two files are swapped",
-        certificate.display(), key.display()
-    )]
-    FilesSwapped {
-        /// The file that was given as the certificate.
-        certificate: PathBuf,
-        /// The file that was given as the key.
-        key: PathBuf,
-    },
-    /// A text is not a usable name, subtree or serial number.
-    #[error("{text:?} is not valid: {reason}")]
-    InvalidText {
-        /// The text.
-        text: String,
-        /// The rule that it breaks.
-        reason: &'static str,
-    },
-    /// What was asked for is against the rules of X.509 or of this CA.
-    #[error("{0}")]
-    Refused(String),
+    /// A text is not a usable name, subtree, serial number, purpose or reason.
+    InvalidText,
+    /// What was asked for is against the rules of X.509 or of the CA.
+    Refused,
     /// A proof of possession does not hold.
-    #[error("possession of the key is not proven: {0}")]
-    NotProven(String),
-    /// A certificate failed validation.
-    #[error(transparent)]
-    Verify(#[from] VerifyError),
-    /// A cryptographic operation failed.
-    #[error(transparent)]
-    Crypto(#[from] kem_suite::Error),
+    NotProven,
+    /// A certificate failed this check.
+    Verify(VerifyErrorKind),
+    /// A cryptographic operation failed, through no fault of the input.
+    Crypto,
 }
 
 impl Error {
-    /// Names the file that this error is about.
-    pub fn in_file(self, path: impl AsRef<Path>) -> Self {
-        Self::File {
-            path: path.as_ref().to_owned(),
-            cause: Box::new(self),
+    /// The cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The file at fault, for an error from [`files`](crate::files).
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self {
+            kind,
+            message: message.to_string(),
+            file: None,
         }
+    }
+
+    pub(crate) fn in_file(self, path: &Path) -> Self {
+        Self {
+            file: Some(path.to_owned()),
+            ..self
+        }
+    }
+
+    pub(crate) fn malformed(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Malformed, message)
+    }
+
+    pub(crate) fn refused(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    pub(crate) fn not_proven(why: impl fmt::Display) -> Self {
+        let message = format_args!("possession of the key is not proven: {why}");
+        Self::new(ErrorKind::NotProven, message)
+    }
+
+    pub(crate) fn unsupported_key(which: impl fmt::Display) -> Self {
+        let message = format_args!("unsupported key algorithm: {which}");
+        Self::new(ErrorKind::UnsupportedKey, message)
+    }
+
+    pub(crate) fn invalid_key(why: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidKey, format_args!("invalid key: {why}"))
+    }
+
+    pub(crate) fn invalid_text(text: &str, rule: impl fmt::Display) -> Self {
+        let message = format_args!("{text:?} is not valid: {rule}");
+        Self::new(ErrorKind::InvalidText, message)
+    }
+
+    pub(crate) fn key_mismatch() -> Self {
+        let message = "the private key does not belong to the certificate or request";
+        Self::new(ErrorKind::KeyMismatch, message)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.file {
+            Some(file) => write!(f, "{}: {}", file.display(), self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<VerifyError> for Error {
+    fn from(error: VerifyError) -> Self {
+        Self::new(ErrorKind::Verify(error.kind()), error)
+    }
+}
+
+impl From<kem_suite::Error> for Error {
+    fn from(error: kem_suite::Error) -> Self {
+        Self::new(ErrorKind::Crypto, error)
     }
 }
 
@@ -113,13 +140,13 @@ impl<T> DerContext<T> for der::Result<T> {
     fn reading(self, what: &str) -> Result<T, Error> {
         self.map_err(|error| match error.kind() {
             der::ErrorKind::Incomplete { .. } => {
-                Error::Malformed(format!("the {what} is truncated; copy it again"))
+                Error::malformed(format!("the {what} is truncated; copy it again"))
             }
-            _ => Error::Malformed(format!("malformed {what}: {error}")),
+            _ => Error::malformed(format!("malformed {what}: {error}")),
         })
     }
 
     fn encoding(self) -> Result<T, Error> {
-        self.map_err(|error| Error::Refused(format!("a value cannot be encoded: {error}")))
+        self.map_err(|error| Error::refused(format!("a value cannot be encoded: {error}")))
     }
 }

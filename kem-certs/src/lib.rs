@@ -19,6 +19,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! | To | Use |
+//! |---|---|
+//! | load keys, chains and CRLs | [`files`], or [`PrivateKey::parse`] and [`files::parse_chain`] for bytes |
+//! | validate a chain | [`Verifier`] |
+//! | issue certificates and CRLs | [`Authority`] |
+//! | have a requester prove that it holds a KEM key | [`enroll`] |
+//! | show what a file holds | [`Document`], [`CertificateInfo`], [`CrlInfo`] |
+//!
 //! # Features
 //!
 //! - `encrypted-keys`: private keys under a passphrase.
@@ -44,7 +52,7 @@ mod x509;
 pub use credential::Credential;
 pub use crl::{CrlInfo, Revocation, RevocationReason};
 pub use document::{Document, DocumentKind};
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 pub use info::{CertificateInfo, CertificateSizes, names};
 pub use issue::{Authority, CaParams, CrlParams, LeafParams};
 pub use key::{PrivateKey, PublicKey};

@@ -52,7 +52,8 @@ impl Name {
     /// Checks the name again, because anyone can build a variant.
     pub(crate) fn to_general(&self) -> Result<GeneralName, Error> {
         let checked = |text: &str, check: fn(&str) -> Result<String, &'static str>| {
-            Ia5String::new(&check(text).map_err(|reason| invalid(text, reason))?).encoding()
+            Ia5String::new(&check(text).map_err(|reason| Error::invalid_text(text, reason))?)
+                .encoding()
         };
         Ok(match self {
             Self::Dns(name) => GeneralName::DnsName(checked(name, dns_name)?),
@@ -93,7 +94,7 @@ impl FromStr for Name {
                 None => dns_name(text).map(Self::Dns),
             },
         };
-        name.map_err(|reason| invalid(text, reason))
+        name.map_err(|reason| Error::invalid_text(text, reason))
     }
 }
 
@@ -165,7 +166,8 @@ impl FromStr for Subtree {
             (None, Some(parent)) => domain(parent).map(|parent| Base::Dns(format!(".{parent}"))),
             (None, None) => domain(text).map(Base::Dns),
         };
-        base.map(Self).map_err(|reason| invalid(text, reason))
+        base.map(Self)
+            .map_err(|reason| Error::invalid_text(text, reason))
     }
 }
 
@@ -289,12 +291,5 @@ fn uri(text: &str) -> Result<String, &'static str> {
         Ok(text.to_owned())
     } else {
         Err("a URI has a scheme, and percent-encodes spaces and other special characters")
-    }
-}
-
-fn invalid(text: &str, reason: &'static str) -> Error {
-    Error::InvalidText {
-        text: text.to_owned(),
-        reason,
     }
 }

@@ -7,7 +7,7 @@ use crate::Error;
 use crate::key::random;
 
 /// A certificate's serial number. As text it is hexadecimal; colons and `0x` are accepted.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Serial(Vec<u8>);
 
 impl Serial {
@@ -41,10 +41,10 @@ impl FromStr for Serial {
         }
         match hex::decode(digits) {
             Ok(bytes) if (1..=21).contains(&bytes.len()) => Ok(Self::from_bytes(&bytes)),
-            _ => Err(Error::InvalidText {
-                text: text.to_owned(),
-                reason: "a serial number is up to 20 bytes in hexadecimal",
-            }),
+            _ => Err(Error::invalid_text(
+                text,
+                "a serial number is up to 20 bytes in hexadecimal",
+            )),
         }
     }
 }

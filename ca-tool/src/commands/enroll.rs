@@ -11,6 +11,7 @@ use kem_suite::{KeyAlgorithm, SignatureAlgorithm};
 
 use super::{DEFAULT_LEAF_ALGORITHM, Dir};
 use crate::console::{joined, note};
+use crate::input::InFile;
 use crate::output::{self, Batch, Prefix};
 use crate::passphrase::Passphrases;
 
@@ -89,8 +90,7 @@ impl NewRequest {
         let request = match self.signer_cert.as_ref().zip(self.signer_key.as_ref()) {
             Some((certificate, signing_key)) => {
                 let signer = self.passphrases.credential(certificate, signing_key)?;
-                Request::with_statement(&key, &self.names, &signer)
-                    .map_err(|error| error.in_file(signing_key))?
+                Request::with_statement(&key, &self.names, &signer).in_file(signing_key)?
             }
             None => Request::new(&key, &self.names)?,
         };
@@ -128,7 +128,7 @@ impl NewChallenge {
             UnixTime::now(),
             Duration::from_secs(60 * self.minutes),
         )
-        .map_err(|error| error.in_file(&self.request))?;
+        .in_file(&self.request)?;
         store.lock()?.record_challenge(&pending)?;
         output::hand_out_one(&self.out, challenge.to_pem(), self.force)?;
         note!("it challenges the {}", describe(&request));
@@ -219,10 +219,10 @@ impl Open {
             let verifier = builder
                 .signature_algorithms(SignatureAlgorithm::all())
                 .build()
-                .map_err(|error| error.in_file(roots))?;
+                .in_file(roots)?;
             verifier
                 .verify(credential.chain(), None, None, UnixTime::now())
-                .with_context(|| self.sealed.display().to_string())?;
+                .in_file(&self.sealed)?;
         }
         Batch::new(self.force)
             .chain(&self.out, credential.chain())

@@ -76,7 +76,7 @@ impl Init {
         store::check_vacant(&self.dir.dir)?;
         let passphrase = self.passphrases.choose(self.encrypt)?;
         let root_passphrase = match &self.root_passphrase_file {
-            Some(file) => Passphrases::in_file(file).given()?,
+            Some(file) => Passphrases::from_path(file).given()?,
             None => passphrase.clone(),
         };
 

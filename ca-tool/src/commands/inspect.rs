@@ -6,13 +6,14 @@ use anyhow::Result;
 use kem_certs::enroll::{Challenge, PendingChallenge, Request, Response, SealedCertificate};
 use kem_certs::pki_types::CertificateDer;
 use kem_certs::{
-    CertificateInfo, CertificateSizes, CrlInfo, Document, DocumentKind, Error, PrivateKey,
-    PublicKey, files, format_time,
+    CertificateInfo, CertificateSizes, CrlInfo, Document, DocumentKind, PrivateKey, PublicKey,
+    format_time,
 };
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::console::{self, joined, strings};
+use crate::input;
 use crate::passphrase::{Passphrase, Passphrases};
 use crate::store::{Issued, Revoked, State, Stored};
 
@@ -33,10 +34,10 @@ impl Inspect {
         let passphrase = self
             .passphrase_file
             .as_deref()
-            .map(Passphrases::in_file)
+            .map(Passphrases::from_path)
             .unwrap_or_default()
             .given()?;
-        let reports = files::read(&self.file, |file| {
+        let reports = input::read(&self.file, |file| {
             if file.trim_ascii_start().starts_with(b"{") {
                 return record(file);
             }
@@ -58,7 +59,7 @@ impl Inspect {
     }
 }
 
-fn report(document: &Document, passphrase: Option<&Passphrase>) -> Result<Report, Error> {
+fn report(document: &Document, passphrase: Option<&Passphrase>) -> Result<Report> {
     let der = document.der();
     Ok(match document.kind() {
         DocumentKind::Certificate => certificate(&der.into())?,
@@ -102,7 +103,7 @@ fn report(document: &Document, passphrase: Option<&Passphrase>) -> Result<Report
     })
 }
 
-fn certificate(der: &CertificateDer<'_>) -> Result<Report, Error> {
+fn certificate(der: &CertificateDer<'_>) -> Result<Report> {
     let (info, sizes) = (CertificateInfo::of(der)?, CertificateSizes::of(der)?);
     let report = Report::of("certificate")
         .with("subject", info.subject)
@@ -176,7 +177,7 @@ fn request(request: &Request) -> Report {
 }
 
 /// One of the JSON files in a CA's directory.
-fn record(file: &[u8]) -> Result<Vec<Report>, Error> {
+fn record(file: &[u8]) -> Result<Vec<Report>> {
     if let Ok(record) = Revoked::parse(file) {
         let report = Report::of("revocation")
             .with("serial", record.serial.to_string())

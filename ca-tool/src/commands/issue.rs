@@ -13,6 +13,7 @@ use kem_suite::KeyAlgorithm;
 
 use super::{CaKeys, DAY, DEFAULT_LEAF_ALGORITHM, Dir, days};
 use crate::console::{joined, note};
+use crate::input::InFile;
 use crate::output::{Batch, Prefix};
 use crate::store::{Issued, Issuer, Locked, Proof, Store};
 
@@ -69,8 +70,7 @@ impl Issue {
                     "{} asks for no name; give one on the command line",
                     path.display()
                 );
-                self.admit(&issuing.store, &request)
-                    .with_context(|| path.display().to_string())?
+                self.admit(&issuing.store, &request).in_file(path)?
             }
             (None, Some(path)) => Subject::held(files::public_key(path)?, Proof::None),
             (None, None) => Subject::generate(self.alg)?,
@@ -126,7 +126,7 @@ fn check_response(store: &Locked, request: &Request, path: &Path) -> Result<Chal
     })?;
     pending
         .verify(request, &response, UnixTime::now())
-        .map_err(|error| error.in_file(path))?;
+        .in_file(path)?;
     Ok(response.id())
 }
 

@@ -16,6 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::RangedI64ValueParser;
 use kem_certs::{Authority, CertificateInfo, Serial, files};
 
+use crate::input::InFile;
 use crate::passphrase::Passphrases;
 use crate::store::{Issued, Issuer, Store};
 
@@ -65,7 +66,7 @@ impl CaKeys {
             path.display()
         );
         match &self.root_passphrase_file {
-            Some(file) => store.authority(Issuer::ROOT, &path, &mut Passphrases::in_file(file)),
+            Some(file) => store.authority(Issuer::ROOT, &path, &mut Passphrases::from_path(file)),
             None => store.authority(Issuer::ROOT, &path, &mut self.passphrases),
         }
     }
@@ -91,9 +92,7 @@ fn find(store: &Store, target: &Path) -> Result<(Found, CertificateInfo)> {
         _ => {
             let certificate = files::chain(target)?.swap_remove(0);
             (
-                CertificateInfo::of(&certificate)
-                    .map_err(|error| error.in_file(target))?
-                    .serial,
+                CertificateInfo::of(&certificate).in_file(target)?.serial,
                 Some(certificate),
             )
         }

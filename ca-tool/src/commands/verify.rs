@@ -9,6 +9,7 @@ use kem_certs::{CertificateInfo, Name, Purpose, Verifier, files, format_time};
 use kem_suite::SignatureAlgorithm;
 
 use crate::console::{self, joined};
+use crate::input::InFile;
 use crate::passphrase::Passphrases;
 
 #[derive(clap::Args)]
@@ -60,9 +61,9 @@ impl Verify {
         let leaf = self
             .verifier()?
             .verify(&chain, self.profile, host.as_ref(), now)
-            .with_context(|| shown.to_string())?;
+            .in_file(&self.certificate)?;
 
-        let info = CertificateInfo::of(&chain[0]).with_context(|| shown.to_string())?;
+        let info = CertificateInfo::of(&chain[0]).in_file(&self.certificate)?;
         let subject = if info.names.is_empty() {
             info.subject
         } else {
@@ -92,13 +93,7 @@ impl Verify {
         for path in &self.crl {
             builder = builder.crls(files::crls(path)?);
         }
-        builder.build().with_context(|| {
-            joined(
-                self.cacert
-                    .iter()
-                    .chain(&self.crl)
-                    .map(|path| path.display()),
-            )
-        })
+        let roots = || joined(self.cacert.iter().map(|path| path.display()));
+        builder.build().with_context(roots)
     }
 }

@@ -5,11 +5,13 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use kem_certs::pki_types::{CertificateDer, UnixTime};
-use kem_certs::{Error, Revocation, RevocationReason, Serial, files};
+use kem_certs::{Revocation, RevocationReason, Serial};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::input;
 
 /// The format of the directory, which each of its JSON files states.
 const VERSION: u32 = 1;
@@ -22,25 +24,20 @@ struct Versioned<T> {
 }
 
 pub(crate) trait Stored: Serialize + DeserializeOwned {
-    fn parse(file: &[u8]) -> Result<Self, Error> {
-        let damaged = |error| {
-            Error::Malformed(format!(
-                "damaged record ({error}); restore it from a backup"
-            ))
-        };
+    fn parse(file: &[u8]) -> Result<Self> {
+        let damaged = |error| anyhow!("damaged record ({error}); restore it from a backup");
         let file = encoding_rs::UTF_8.decode(file).0;
         let Versioned { version, fields } =
             serde_json::from_str::<Versioned<serde_json::Value>>(&file).map_err(damaged)?;
-        if version != VERSION {
-            return Err(Error::Malformed(format!(
-                "format version {version}, but only version {VERSION} is known here; use a newer ca-tool"
-            )));
-        }
+        ensure!(
+            version == VERSION,
+            "format version {version}, but only version {VERSION} is known here; use a newer ca-tool"
+        );
         serde_json::from_value(fields).map_err(damaged)
     }
 
     fn read(path: &Path) -> Result<Self> {
-        Ok(files::read(path, Self::parse)?)
+        input::read(path, Self::parse)
     }
 
     /// Only a file that is known to be absent is `None`: an unreadable revocation must not pass for none.

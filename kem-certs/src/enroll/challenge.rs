@@ -26,7 +26,7 @@ impl ChallengeId {
     fn decode(bytes: &OctetString) -> Result<Self, Error> {
         let id = bytes.as_bytes().try_into();
         id.map(Self)
-            .map_err(|_| Error::Malformed("a challenge's identifier has 16 bytes".into()))
+            .map_err(|_| Error::malformed("a challenge's identifier has 16 bytes"))
     }
 }
 
@@ -90,7 +90,7 @@ impl Challenge {
     /// same key, the response is worthless.
     pub fn respond(&self, request: &Request, key: &PrivateKey) -> Result<Response, Error> {
         if key.public_key() != request.public_key() {
-            return Err(Error::KeyMismatch);
+            return Err(Error::key_mismatch());
         }
         let secret = key
             .require_kem()?
@@ -100,7 +100,7 @@ impl Challenge {
                 &binding(request, self.id, self.expires),
             )
             .map_err(|_| {
-                Error::Refused(format!(
+                Error::refused(format!(
                     "the challenge is not for this {} key",
                     key.algorithm()
                 ))
@@ -232,7 +232,7 @@ impl PendingChallenge {
         } else {
             return Ok(());
         };
-        Err(Error::NotProven(problem))
+        Err(Error::not_proven(problem))
     }
 
     /// Reads a stored record, in PEM or DER.

@@ -64,13 +64,13 @@ fn unwrap<'a, T: Decode<'a, Error = der::Error>>(document: &'a Document) -> Resu
     let kind = document.kind();
     let envelope = Envelope::from_der(document.der()).reading("file")?;
     if envelope.version != VERSION {
-        return Err(Error::Malformed(format!(
+        return Err(Error::malformed(format!(
             "{kind} in format version {}, but only version {VERSION} is known here; use a newer release",
             envelope.version
         )));
     }
     if Some(envelope.format) != kind.format_number() {
-        return Err(Error::Malformed(format!(
+        return Err(Error::malformed(format!(
             "labelled as {kind}, but it holds something else"
         )));
     }

@@ -212,13 +212,13 @@ impl Request {
         verifier: &Verifier,
         now: UnixTime,
     ) -> Result<(), Error> {
-        let refuse = |why: String| Err(Error::NotProven(why));
+        let refuse = |why: String| Err(Error::not_proven(why));
         let Some(statement) = &self.statement else {
             return refuse("the request has no statement".into());
         };
         verifier
             .verify(signer, None, None, now)
-            .map_err(|error| Error::NotProven(format!("the signer's {error}")))?;
+            .map_err(|error| Error::not_proven(format!("the signer's {error}")))?;
         let cert = Cert::parse(&signer[0])?;
         if cert.tbs.issuer != statement.issuer.to_ref()
             || cert.tbs.serial.as_bytes() != statement.serial.as_bytes()
@@ -247,12 +247,12 @@ impl Request {
 
     fn signed_by(&self, spki: &[u8]) -> Result<(), Error> {
         if self.document.kind() != DocumentKind::SignedRequest {
-            return Err(Error::NotProven("a KEM key cannot sign its request".into()));
+            return Err(Error::not_proven("a KEM key cannot sign its request"));
         }
         let signed = Signed::from_der(self.document.der()).reading("request")?;
         signed
             .verify(spki, &SignatureAlgorithm::all())
-            .map_err(|_| Error::NotProven("the request's signature does not verify".into()))
+            .map_err(|_| Error::not_proven("the request's signature does not verify"))
     }
 }
 
@@ -285,7 +285,7 @@ impl RequestInfo<'_> {
             .flat_map(|attribute| attribute.values.iter());
         match (values.next(), values.next()) {
             (value, None) => value.map(Any::decode_as).transpose().reading("request"),
-            _ => Err(Error::Malformed(format!(
+            _ => Err(Error::malformed(format!(
                 "the request has the attribute {oid} twice"
             ))),
         }

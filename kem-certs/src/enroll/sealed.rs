@@ -35,7 +35,7 @@ impl SealedCertificate {
     pub fn seal(chain: &[CertificateDer<'_>]) -> Result<Self, Error> {
         let leaf = chain
             .first()
-            .ok_or_else(|| Error::Refused("there is no certificate to seal".into()))?;
+            .ok_or_else(|| Error::refused("there is no certificate to seal"))?;
         let key = PublicKey::of_certificate(leaf)?;
         let recipient = key.fingerprint();
         let (encapsulation, secret) =
@@ -51,7 +51,7 @@ impl SealedCertificate {
         let (cipher, nonce) = cipher(&secret);
         cipher
             .seal_in_place_append_tag(nonce, Aad::empty(), &mut data)
-            .map_err(|_| Error::Refused("the chain cannot be encrypted".into()))?;
+            .map_err(|_| Error::refused("the chain cannot be encrypted"))?;
         let body = Body {
             recipient: OctetString::new(recipient).encoding()?,
             encapsulation: OctetString::new(encapsulation).encoding()?,
@@ -66,10 +66,9 @@ impl SealedCertificate {
     /// Decrypts the chain, and checks that its leaf is for `key`.
     pub fn open(&self, key: &PrivateKey) -> Result<Credential, Error> {
         if key.public_key().fingerprint() != self.recipient {
-            return Err(Error::KeyMismatch);
+            return Err(Error::key_mismatch());
         }
-        let damaged =
-            || Error::Malformed("the sealed certificate is damaged; copy it again".into());
+        let damaged = || Error::malformed("the sealed certificate is damaged; copy it again");
         let Body {
             encapsulation,
             ciphertext,
@@ -98,7 +97,7 @@ impl SealedCertificate {
             .as_bytes()
             .try_into();
         let recipient =
-            recipient.map_err(|_| Error::Malformed("a key's fingerprint has 32 bytes".into()))?;
+            recipient.map_err(|_| Error::malformed("a key's fingerprint has 32 bytes"))?;
         Ok(Self {
             document,
             recipient,

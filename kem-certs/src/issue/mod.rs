@@ -55,7 +55,7 @@ impl Authority {
                 .extension::<BasicConstraints>()?
                 .and_then(|basic| basic.path_len_constraint);
             if limit.is_some_and(|limit| usize::from(limit) <= cas_between) {
-                return Err(Error::Refused(format!(
+                return Err(Error::refused(format!(
                     "the path length of {} allows no further CA",
                     cert.label()
                 )));
@@ -83,12 +83,12 @@ impl Authority {
     /// Takes up an existing CA. `path` is its certificate, then any above it, whose name
     /// constraints it will then keep to as well.
     pub fn from_parts(path: Vec<CertificateDer<'static>>, key: PrivateKey) -> Result<Self, Error> {
-        let cert = Cert::parse(path.first().ok_or(Error::KeyMismatch)?)?;
+        let cert = Cert::parse(path.first().ok_or_else(Error::key_mismatch)?)?;
         if cert.spki() != key.public_key().spki() {
-            return Err(Error::KeyMismatch);
+            return Err(Error::key_mismatch());
         }
         if key.as_signing().is_none() || !cert.is_ca()? || !cert.allows(KeyUsages::KeyCertSign)? {
-            return Err(Error::Refused(format!(
+            return Err(Error::refused(format!(
                 "{} may not sign certificates",
                 cert.label()
             )));
@@ -129,7 +129,7 @@ impl Authority {
     /// Signs a CRL for the certificates that this CA has issued.
     pub fn crl(&self, params: &CrlParams) -> Result<CertificateRevocationListDer<'static>, Error> {
         let issuer = Cert::parse(self.certificate())?;
-        let (this_update, next_update) = params.period.bounds();
+        let (this_update, next_update) = params.period.bounds()?;
         let crl = self.key.sign_der(|algorithm| {
             let mut extensions = NewExtensions::default();
             extensions.add(false, profile::authority_key_id(&issuer)?)?;
@@ -181,17 +181,12 @@ fn sign(
     }: Profile,
     period: Period,
 ) -> Result<CertificateDer<'static>, Error> {
-    let (not_before, mut not_after) = period.bounds();
-    if not_after < not_before {
-        return Err(Error::Refused(
-            "the validity period ends before it starts".into(),
-        ));
-    }
+    let (not_before, mut not_after) = period.bounds()?;
     if let Some(issuer) = issuer {
         not_after = not_after.min(issuer.not_after());
         if not_after < not_before {
             let end = format_time(not_after);
-            return Err(Error::Refused(format!(
+            return Err(Error::refused(format!(
                 "the CA's {} ends at {end}; make a new CA",
                 issuer.label()
             )));
@@ -221,7 +216,7 @@ fn sign(
         .to_der()
     })?;
     if der.len() > MAX_CERTIFICATE_LEN {
-        return Err(Error::Refused(format!(
+        return Err(Error::refused(format!(
             "a certificate for this {} key would take {} bytes, and peers accept 64 KiB; \
              use fewer names, or pin a key that is too large to certify",
             subject_key.algorithm(),

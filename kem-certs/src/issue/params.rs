@@ -3,7 +3,7 @@
 use rustls_pki_types::UnixTime;
 
 use crate::x509::time_at;
-use crate::{Name, Purpose, Revocation, Subtree};
+use crate::{Error, Name, Purpose, Revocation, Subtree};
 
 const DAY: u64 = 24 * 60 * 60;
 
@@ -17,15 +17,16 @@ pub(super) enum Period {
 }
 
 impl Period {
-    pub(super) fn bounds(self) -> (UnixTime, UnixTime) {
+    pub(super) fn bounds(self) -> Result<(UnixTime, UnixTime), Error> {
         match self {
-            Self::Between(start, end) => (start, end),
+            Self::Between(start, end) if end < start => {
+                Err(Error::refused("the validity period ends before it starts"))
+            }
+            Self::Between(start, end) => Ok((start, end)),
             Self::Days(days) => {
                 let now = UnixTime::now().as_secs();
-                (
-                    time_at(now.saturating_sub(CLOCK_SKEW)),
-                    time_at(now + u64::from(days) * DAY),
-                )
+                let start = time_at(now.saturating_sub(CLOCK_SKEW));
+                Ok((start, time_at(now + u64::from(days) * DAY)))
             }
         }
     }

@@ -31,10 +31,7 @@ pub(super) fn authority(key: &PublicKey, params: &CaParams) -> Result<Profile, E
     let name = &params.common_name;
     if !(1..=MAX_COMMON_NAME).contains(&name.chars().count()) || name.contains(char::is_control) {
         let reason = "a CA's name has 1 to 64 printable characters";
-        return Err(Error::InvalidText {
-            text: name.clone(),
-            reason,
-        });
+        return Err(Error::invalid_text(name, reason));
     }
     let build = || {
         let mut extensions = NewExtensions::default();
@@ -61,9 +58,8 @@ pub(super) fn authority(key: &PublicKey, params: &CaParams) -> Result<Profile, E
 pub(super) fn leaf(key: &PublicKey, params: &LeafParams) -> Result<Profile, Error> {
     let usage = match params.purpose {
         Purpose::Server if !params.names.iter().any(Name::is_host) => {
-            return Err(Error::Refused(
-                "a server certificate needs a DNS name or IP address, or no client can accept it"
-                    .into(),
+            return Err(Error::refused(
+                "a server certificate needs a DNS name or IP address, or no client can accept it",
             ));
         }
         Purpose::Server => ID_KP_SERVER_AUTH,
@@ -88,9 +84,7 @@ pub(super) fn leaf(key: &PublicKey, params: &LeafParams) -> Result<Profile, Erro
 
 pub(crate) fn alt_names(names: &[Name]) -> Result<SubjectAltName, Error> {
     if names.is_empty() {
-        return Err(Error::Refused(
-            "a certificate needs at least one name".into(),
-        ));
+        return Err(Error::refused("a certificate needs at least one name"));
     }
     Ok(SubjectAltName(
         names

@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 
 use super::{PRIVATE_KEYS, PrivateKey, random};
 use crate::error::DerContext;
-use crate::{Document, DocumentKind, Error};
+use crate::{Document, DocumentKind, Error, ErrorKind};
 
 /// scrypt's log₂ N, r and p. OpenSSL refuses to use 32 MiB or more, so the cost is raised through p.
 const SCRYPT: (u8, u32, u32) = (14, 8, 5);
@@ -27,10 +27,9 @@ impl PrivateKey {
             return Self::from_der(document.der());
         }
         let unsupported = || {
-            Error::Malformed(
+            Error::malformed(
                 "the key's encryption is damaged, unsupported or too costly; \
-                 convert it with `openssl pkcs8 -topk8 -v2 aes-256-cbc`"
-                    .into(),
+                 convert it with `openssl pkcs8 -topk8 -v2 aes-256-cbc`",
             )
         };
         let info =
@@ -47,16 +46,19 @@ impl PrivateKey {
             // CBC has no integrity check: one wrong passphrase in 256 leaves valid padding.
             Ok(der) if pkcs8::PrivateKeyInfoRef::from_der(der).is_ok() => Self::from_der(der),
             Err(pkcs8::pkcs5::Error::UnsupportedAlgorithm { .. }) => Err(unsupported()),
-            _ => Err(Error::WrongPassphrase),
+            _ => Err(Error::new(
+                ErrorKind::WrongPassphrase,
+                "the passphrase is wrong, or the encrypted key is damaged",
+            )),
         }
     }
 
     /// The key as encrypted PKCS#8 in PEM, with scrypt and AES-256-CBC.
     pub fn to_encrypted_pem(&self, passphrase: &[u8]) -> Result<String, Error> {
         if passphrase.is_empty() {
-            return Err(Error::Refused("the passphrase is empty".into()));
+            return Err(Error::refused("the passphrase is empty"));
         }
-        let failed = || Error::Refused("the key cannot be encrypted".into());
+        let failed = || Error::refused("the key cannot be encrypted");
         let cost = scrypt::Params::new(SCRYPT.0, SCRYPT.1, SCRYPT.2).map_err(|_| failed())?;
         let scheme = Parameters::generate_scrypt_aes256cbc(cost, &random::<16>()?, random::<16>()?)
             .map_err(|_| failed())?;

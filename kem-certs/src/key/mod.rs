@@ -42,20 +42,20 @@ pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {
 /// Looks up the contents of an AlgorithmIdentifier.
 fn algorithm(id: &[u8]) -> Result<KeyAlgorithm, Error> {
     KeyAlgorithm::from_algorithm_id(id).map_err(|error| match error {
-        kem_suite::Error::UnknownKeyAlgorithm => Error::UnsupportedKey(format!(
+        kem_suite::Error::UnknownKeyAlgorithm => Error::unsupported_key(format!(
             "{}, or these parameters of it",
             display_algorithm(id)
         )),
-        error => Error::UnsupportedKey(error.to_string()),
+        error => Error::unsupported_key(error),
     })
 }
 
 /// Separates a key's faults from the machine's.
 fn refused(error: kem_suite::Error) -> Error {
     match error {
-        kem_suite::Error::InvalidPrivateKey(why) => Error::InvalidKey(why),
-        kem_suite::Error::InvalidPublicKey(why) => Error::InvalidKey(why.to_owned()),
-        error if error.is_bad_input() => Error::InvalidKey(error.to_string()),
-        error => Error::Crypto(error),
+        kem_suite::Error::InvalidPrivateKey(why) => Error::invalid_key(why),
+        kem_suite::Error::InvalidPublicKey(why) => Error::invalid_key(why),
+        error if error.is_bad_input() => Error::invalid_key(error),
+        error => error.into(),
     }
 }

@@ -48,13 +48,13 @@ pub(super) fn decode(der: &[u8]) -> Result<(Key, Option<&[u8]>), Error> {
         }
         PrivateKeyFormat::SeedOrExpanded => import_choice(algorithm, field).map_err(|error| {
             pre_standard_form(algorithm, field).map_or(error, |form| {
-                Error::Malformed(format!(
+                Error::malformed(format!(
                     "the {algorithm} key has a pre-standard encoding, {form}; \
                      convert it with `openssl pkey` from OpenSSL 3.5 or later"
                 ))
             })
         }),
-        _ => Err(Error::UnsupportedKey(format!(
+        _ => Err(Error::unsupported_key(format!(
             "the file format of {algorithm}"
         ))),
     };

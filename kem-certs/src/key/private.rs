@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 use super::{PRIVATE_KEYS, PublicKey, pkcs8, public, refused};
 use crate::error::DerContext;
 use crate::x509::{Raw, Signed};
-use crate::{Document, DocumentKind, Error};
+use crate::{Document, DocumentKind, Error, ErrorKind};
 
 /// A KEM or signing key. Clones share it, and the last one wipes it.
 #[derive(Clone)]
@@ -42,7 +42,10 @@ impl PrivateKey {
         let document = Document::select_one(file, PRIVATE_KEYS)?;
         match document.kind() {
             DocumentKind::PrivateKey => Self::from_der(document.der()),
-            _ => Err(Error::PassphraseNeeded),
+            _ => Err(Error::new(
+                ErrorKind::PassphraseNeeded,
+                "the private key is encrypted; decrypt it first, for example with `openssl pkey`",
+            )),
         }
     }
 
@@ -50,8 +53,8 @@ impl PrivateKey {
         let (key, stated_public) = pkcs8::decode(der)?;
         let key = Self::new(key)?;
         if stated_public.is_some_and(|public| public != key.public_key().as_bytes()) {
-            return Err(Error::InvalidKey(
-                "the public key beside it is another key's".into(),
+            return Err(Error::invalid_key(
+                "the public key beside it is another key's",
             ));
         }
         Ok(key)
@@ -113,7 +116,7 @@ impl PrivateKey {
         body: impl FnOnce(AnyRef<'_>) -> der::Result<Vec<u8>>,
     ) -> Result<Vec<u8>, Error> {
         let key = self.as_signing().ok_or_else(|| {
-            Error::Refused(format!(
+            Error::refused(format!(
                 "this needs a signing key, and {} keys cannot sign",
                 self.algorithm()
             ))

@@ -12,7 +12,7 @@ use rustls_pki_types::CertificateDer;
 use super::{refused, sha256};
 use crate::error::DerContext;
 use crate::x509::{Cert, Spki, split_spki};
-use crate::{Document, DocumentKind, Error, credential, files};
+use crate::{Document, DocumentKind, Error, ErrorKind, files};
 
 /// A KEM or signature public key that passed its input check. Clones share their memory.
 #[derive(Clone)]
@@ -50,12 +50,12 @@ impl PublicKey {
 
     /// Reads a file, PEM or DER, that holds a chain or a public key. Of a chain it takes the leaf's key.
     pub fn parse(file: &[u8]) -> Result<Self, Error> {
+        let holds_none = |error: &Error| error.kind() == ErrorKind::WrongContents;
         match Document::select_one(file, &[DocumentKind::PublicKey]) {
             Ok(document) => Self::from_spki(document.der()),
-            Err(wrong_kind @ Error::WrongKind { .. }) => match files::parse_certificates(file) {
-                Ok(chain) => Self::of_certificate(&credential::order(&chain, None)?[0]),
-                Err(Error::WrongKind { .. }) => Err(wrong_kind),
-                Err(error) => Err(error),
+            Err(no_key) if holds_none(&no_key) => match files::parse_chain(file) {
+                Ok(chain) => Self::of_certificate(&chain[0]),
+                Err(error) => Err(if holds_none(&error) { no_key } else { error }),
             },
             Err(error) => Err(error),
         }
@@ -118,7 +118,7 @@ impl PublicKey {
     }
 
     pub(super) fn not_a_kem(&self) -> Error {
-        Error::Refused(format!(
+        Error::refused(format!(
             "this needs a KEM key; an {} key signs its request instead",
             self.algorithm()
         ))

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::Error;
 use crate::x509::Cert;
+use crate::{Error, ErrorKind};
 
 /// Why a chain was refused. `Display` names the certificate and the check that it failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,9 +69,9 @@ impl VerifyError {
 
     /// For a part of `cert` that could not be read.
     pub(super) fn unreadable(cert: &Cert<'_>, error: Error) -> Self {
-        let kind = match error {
-            Error::UnsupportedKey(_) => VerifyErrorKind::UnsupportedKey,
-            Error::InvalidKey(_) | Error::Crypto(_) => VerifyErrorKind::InvalidKey,
+        let kind = match error.kind() {
+            ErrorKind::UnsupportedKey => VerifyErrorKind::UnsupportedKey,
+            ErrorKind::InvalidKey | ErrorKind::Crypto => VerifyErrorKind::InvalidKey,
             _ => VerifyErrorKind::Malformed,
         };
         Self::new(kind, cert, format_args!("cannot be used: {error}"))

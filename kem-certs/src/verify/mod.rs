@@ -19,11 +19,13 @@ use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter, Verifie
 
 pub use self::error::{VerifyError, VerifyErrorKind};
 use self::revocation::Revocations;
+pub(crate) use self::revocation::check_usable as check_crl;
 use crate::x509::Cert;
 use crate::{Error, PublicKey};
 
 /// The side of a TLS connection that a certificate is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Purpose {
     /// The extended key usage serverAuth.
     Server,
@@ -47,10 +49,7 @@ impl FromStr for Purpose {
         match text.to_ascii_lowercase().as_str() {
             "server" => Ok(Self::Server),
             "client" => Ok(Self::Client),
-            _ => Err(Error::InvalidText {
-                text: text.to_owned(),
-                reason: "use server or client",
-            }),
+            _ => Err(Error::invalid_text(text, "use server or client")),
         }
     }
 }
@@ -75,7 +74,11 @@ struct Inner {
 impl Verifier {
     /// Starts with no roots, no CRLs and the standard signature algorithms.
     pub fn builder() -> VerifierBuilder {
-        VerifierBuilder::default()
+        VerifierBuilder {
+            roots: Vec::new(),
+            crls: Vec::new(),
+            algorithms: None,
+        }
     }
 
     /// Validates a server's chain for `name` at the time `now`.
@@ -175,7 +178,7 @@ impl fmt::Debug for Verifier {
 }
 
 /// Configures a [`Verifier`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct VerifierBuilder {
     roots: Vec<CertificateDer<'static>>,
@@ -222,8 +225,8 @@ impl VerifierBuilder {
         } = self;
         let algorithms = algorithms.unwrap_or_else(|| default_algorithms(&roots));
         if roots.is_empty() || algorithms.is_empty() {
-            return Err(Error::Refused(
-                "a verifier needs a trusted root and a signature algorithm".into(),
+            return Err(Error::refused(
+                "a verifier needs a trusted root and a signature algorithm",
             ));
         }
         Ok(Verifier(Arc::new(Inner {
@@ -265,7 +268,7 @@ fn anchor(root: &CertificateDer<'_>) -> Result<TrustAnchor<'static>, Error> {
     let cert = Cert::parse(root)?;
     webpki::anchor_from_trusted_cert(root)
         .map(|anchor| anchor.to_owned())
-        .map_err(|error| Error::Malformed(format!("{} cannot be a root: {error}", cert.label())))
+        .map_err(|error| Error::malformed(format!("{} cannot be a root: {error}", cert.label())))
 }
 
 /// Evidence that a chain was valid.

@@ -94,11 +94,16 @@ impl Revocations {
     }
 }
 
+/// Fails as building a verifier with this CRL would.
+pub(crate) fn check_usable(crl: &CertificateRevocationListDer<'static>) -> Result<(), Error> {
+    Entry::new(crl.clone()).map(drop)
+}
+
 impl Entry {
     fn new(der: CertificateRevocationListDer<'static>) -> Result<Self, Error> {
         let crl = Crl::parse(&der)?;
         let unusable = |why: &str| {
-            Error::Malformed(format!(
+            Error::malformed(format!(
                 "the CRL of \"{:.100}\" cannot be used: {why}",
                 display_name(crl.tbs.issuer)
             ))

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use kem_certs::{CrlParams, Document, DocumentKind, Error, files};
+use kem_certs::{CrlParams, Document, DocumentKind, ErrorKind, files};
 
 use super::*;
 
@@ -141,7 +141,7 @@ fn a_file_over_the_limit_is_refused() {
             .write(true)
             .open(path)
             .unwrap()
-            .set_len(files::MAX_LEN + 1)
+            .set_len((16 << 20) + 1)
             .unwrap();
         files::certificates(path)
     });
@@ -166,8 +166,35 @@ fn swapped_or_mismatched_files_are_both_named() {
         files::credential(&chain, &other),
         &["chain.pem", "other.key", "does not belong"],
     );
-    assert!(matches!(
-        kem_certs::Credential::new(Vec::new(), pki.key),
-        Err(Error::KeyMismatch)
-    ));
+    let error = files::credential(&chain, &other).unwrap_err();
+    assert_eq!(
+        (error.kind(), error.file()),
+        (ErrorKind::KeyMismatch, Some(&*other))
+    );
+    let error = kem_certs::Credential::new(Vec::new(), pki.key).unwrap_err();
+    assert_eq!((error.kind(), error.file()), (ErrorKind::KeyMismatch, None));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_chain_and_its_key_can_come_through_one_pipe() {
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+
+    let (pki, (reader, mut writer)) = (Pki::new(), std::io::pipe().unwrap());
+    write!(writer, "{}{}", pem(&[&pki.leaf]), *pki.key.to_pem()).unwrap();
+    drop(writer);
+    let path = format!("/dev/fd/{}", reader.as_raw_fd());
+    assert_eq!(files::credential(&path, &path).unwrap().chain(), [pki.leaf]);
+}
+
+#[test]
+fn a_crl_that_no_verifier_takes_is_refused_under_its_own_name() {
+    const CRL_NUMBER: &[u8] = b"\x06\x03\x55\x1d\x14";
+    let crl = Pki::new().ca.crl(&CrlParams::new(1, [])).unwrap();
+    let unnumbered = replace(&crl, CRL_NUMBER, b"\x06\x03\x55\x1d\x7f");
+    assert_says(
+        with_file(&unnumbered, |path| files::crls(path)),
+        &["input: ", "CRL number"],
+    );
 }

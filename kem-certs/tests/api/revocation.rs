@@ -127,3 +127,9 @@ fn a_crl_reads_back_and_a_serial_with_its_top_bit_set_stays_positive() {
         (Some(u64::MAX.into()), vec![entry, plain])
     );
 }
+
+#[test]
+fn no_crl_ends_before_it_starts() {
+    let params = CrlParams::new(1, []).validity(in_days(1), in_days(0));
+    assert_says(Pki::new().ca.crl(&params), &["ends before it starts"]);
+}

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use kem_certs::{Error, files};
+use kem_certs::{ErrorKind, files};
 
 use super::*;
 
@@ -38,7 +38,7 @@ fn keys_of_every_form_load_and_decapsulate_unless_they_are_inconsistent() {
         if verdict == "key-rejected" {
             let result = PrivateKey::parse(&fs::read(path(key)).unwrap());
             assert!(
-                matches!(result, Err(Error::InvalidKey(_))),
+                matches!(&result, Err(error) if error.kind() == ErrorKind::InvalidKey),
                 "{key}: {result:?}"
             );
             refused += 1;

@@ -152,7 +152,9 @@ impl CommonFlags {
         if let Some(list) = self.cert_algs.clone() {
             builder = builder.signature_algorithms(list.0);
         }
-        Ok(builder.build().map_err(|error| error.in_file(roots))?)
+        builder
+            .build()
+            .map_err(|error| Failure::about(roots.display(), error))
     }
 }
 

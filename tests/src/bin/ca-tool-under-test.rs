@@ -1,5 +1,5 @@
 //! The `ca-tool` command.
 
 fn main() -> std::process::ExitCode {
-    ca_tool::run(std::env::args_os())
+    ca_tool::main()
 }
