@@ -9,6 +9,7 @@ mod console;
 mod input;
 mod output;
 mod passphrase;
+mod report;
 mod store;
 
 use std::process::ExitCode;

@@ -98,9 +98,14 @@ impl Init {
         };
 
         let mut store = Locked::create(&self.dir.dir)?;
-        store.save_authority(Issuer::ROOT, &root, root_passphrase.as_ref())?;
+        store.save_authority(Issuer::ROOT, &self.name, &root, root_passphrase.as_ref())?;
         if let Some(intermediate) = &intermediate {
-            store.save_authority(Issuer::ROOT.next()?, intermediate, passphrase.as_ref())?;
+            store.save_authority(
+                Issuer::ROOT.next()?,
+                &self.name,
+                intermediate,
+                passphrase.as_ref(),
+            )?;
         }
         self.root_crl.renew(&mut store, &root)?;
         store.finish()?;
@@ -123,9 +128,9 @@ pub(crate) struct Intermediate {
     /// Its signature algorithm [default: that of the CA that issues now]
     #[arg(long)]
     alg: Option<SignatureAlgorithm>,
-    /// The start of its name
-    #[arg(long, default_value = "KEMTLS", value_parser = organisation)]
-    name: String,
+    /// The start of its name [default: that of the CA that issues now]
+    #[arg(long, value_parser = organisation)]
+    name: Option<String>,
     /// How long it is valid
     #[arg(long, value_name = "N", default_value_t = INTERMEDIATE_DAYS, value_parser = days())]
     days: u32,
@@ -165,9 +170,10 @@ impl Intermediate {
                 exclude: old.excluded,
             };
         }
+        let name = self.name.unwrap_or_else(|| store.name().to_owned());
         let params = self
             .constraints
-            .apply(params(&self.name, "CA")?.days(self.days).path_len(0));
+            .apply(params(&name, "CA")?.days(self.days).path_len(0));
         let intermediate = root.intermediate(algorithm, &params)?;
         store.verifier()?.verify(
             std::slice::from_ref(intermediate.certificate()),
@@ -175,7 +181,7 @@ impl Intermediate {
             None,
             UnixTime::now(),
         )?;
-        store.save_authority(new, &intermediate, passphrase.as_ref())?;
+        store.save_authority(new, &name, &intermediate, passphrase.as_ref())?;
         announce(&store, new)?;
         note!(
             "peers that check CRLs need a new file from `ca-tool crl` before they accept its certificates"

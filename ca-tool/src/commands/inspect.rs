@@ -9,12 +9,12 @@ use kem_certs::{
     CertificateInfo, CertificateSizes, CrlInfo, Document, DocumentKind, PrivateKey, PublicKey,
     format_time,
 };
-use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::console::{self, joined, strings};
+use crate::console::{self, strings};
 use crate::input;
 use crate::passphrase::{Passphrase, Passphrases};
+use crate::report::{Field, Report};
 use crate::store::{Issued, Revoked, State, Stored};
 
 #[derive(clap::Args)]
@@ -64,12 +64,12 @@ fn report(document: &Document, passphrase: Option<&Passphrase>) -> Result<Report
     Ok(match document.kind() {
         DocumentKind::Certificate => certificate(&der.into())?,
         DocumentKind::Crl => crl(CrlInfo::of(&der.into())?).with("bytes", der.len()),
-        DocumentKind::PublicKey => Report::of("public key").with_key(&PublicKey::from_spki(der)?),
+        DocumentKind::PublicKey => Report::of("public-key").with_key(&PublicKey::from_spki(der)?),
         DocumentKind::PrivateKey => {
-            Report::of("private key").with_key(PrivateKey::parse(der)?.public_key())
+            Report::of("private-key").with_key(PrivateKey::parse(der)?.public_key())
         }
         DocumentKind::EncryptedPrivateKey => {
-            let report = Report::of("encrypted private key");
+            let report = Report::of("encrypted-private-key");
             match passphrase {
                 Some(passphrase) => report.with_key(
                     PrivateKey::parse_encrypted(der, passphrase.as_bytes())?.public_key(),
@@ -88,18 +88,18 @@ fn report(document: &Document, passphrase: Option<&Passphrase>) -> Result<Report
         }
         DocumentKind::PendingChallenge => {
             let pending = PendingChallenge::parse(der)?;
-            Report::of("pending challenge")
+            Report::of("pending-challenge")
                 .with("id", pending.id().to_string())
                 .with("expires", format_time(pending.expires()))
         }
         DocumentKind::Response => {
             Report::of("response").with("id", Response::parse(der)?.id().to_string())
         }
-        DocumentKind::SealedCertificate => Report::of("sealed certificate").with(
+        DocumentKind::SealedCertificate => Report::of("sealed-certificate").with(
             "key_fingerprint",
             hex::encode(SealedCertificate::parse(der)?.recipient()),
         ),
-        other => Report::of(&other.to_string()),
+        other => Report::of("other").with("description", other.to_string()),
     })
 }
 
@@ -170,7 +170,7 @@ fn request(request: &Request) -> Report {
             if request.verify_signature().is_ok() {
                 "signature"
             } else {
-                "bad signature"
+                "bad-signature"
             },
         ),
     }
@@ -189,92 +189,15 @@ fn record(file: &[u8]) -> Result<Vec<Report>> {
         ]);
     }
     if let Ok(state) = State::parse(file) {
-        let report = Report::of("ca state")
+        let report = Report::of("ca-state")
             .with("ready", state.ready)
+            .with("name", state.name.escape_debug().to_string())
             .with("intermediates", state.intermediates);
         return Ok(vec![report.with("crl_number", state.crl_number)]);
     }
     let record = Issued::parse(file)?;
-    let report = Report::of("record")
+    let report = Report::of("issuance")
         .with("issuer", record.issuer.to_string())
         .with("proof", record.proof.name());
     Ok(vec![report, certificate(&record.certificate)?])
-}
-
-/// Named values, in the order in which both forms of output show them.
-#[derive(Default)]
-struct Report(Vec<(&'static str, Field)>);
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Field {
-    Value(Value),
-    Section(Report),
-    Rows(Vec<Report>),
-}
-
-impl Report {
-    fn of(kind: &str) -> Self {
-        Self::default().with("type", kind)
-    }
-
-    fn with(self, name: &'static str, value: impl Into<Value>) -> Self {
-        self.with_field(name, Field::Value(value.into()))
-    }
-
-    fn with_field(mut self, name: &'static str, field: Field) -> Self {
-        self.0.push((name, field));
-        self
-    }
-
-    fn with_key(self, key: &PublicKey) -> Self {
-        self.with("algorithm", key.algorithm().name())
-            .with("key_fingerprint", hex::encode(key.fingerprint()))
-    }
-
-    /// Leaves out fields that are empty.
-    fn text(&self, indent: usize) -> String {
-        let mut text = String::new();
-        for (name, field) in &self.0 {
-            let label = format!("{:indent$}{}:", "", name.replace('_', " "));
-            text += &match field {
-                Field::Section(section) => format!("{label}\n{}", section.text(indent + 2)),
-                Field::Rows(rows) => {
-                    let row = |row: &Report| {
-                        format!(
-                            "  {}\n",
-                            joined(row.0.iter().map(|(_, field)| field.line()))
-                        )
-                    };
-                    format!(
-                        "{label:21}{}\n{}",
-                        rows.len(),
-                        rows.iter().map(row).collect::<String>()
-                    )
-                }
-                Field::Value(_) => match field.line() {
-                    line if line.is_empty() => line,
-                    line => format!("{label:21}{line}\n"),
-                },
-            };
-        }
-        text
-    }
-}
-
-impl Field {
-    fn line(&self) -> String {
-        match self {
-            Self::Value(Value::String(text)) => text.clone(),
-            Self::Value(Value::Array(items)) => joined(items.iter().filter_map(Value::as_str)),
-            Self::Value(Value::Null) | Self::Section(_) | Self::Rows(_) => String::new(),
-            Self::Value(other) => other.to_string(),
-        }
-    }
-}
-
-impl Serialize for Report {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, field)| (name, field)))
-    }
 }

@@ -5,6 +5,7 @@ pub(crate) mod enroll;
 pub(crate) mod init;
 pub(crate) mod inspect;
 pub(crate) mod issue;
+mod issuing;
 pub(crate) mod list;
 pub(crate) mod renew;
 pub(crate) mod revoke;

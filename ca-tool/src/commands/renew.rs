@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use kem_certs::PublicKey;
 
-use super::issue::{Issuing, Order, Subject};
+use super::issuing::{Issuing, Order, Subject};
 use super::{CaKeys, Dir, Found, days, find};
 use crate::output::Prefix;
 

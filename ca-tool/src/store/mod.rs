@@ -68,6 +68,10 @@ impl Store {
         &self.dir
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.state.name
+    }
+
     /// The CA that issues leaves: the newest intermediate, or the root if there is none.
     pub(crate) fn issuing(&self) -> Issuer {
         Issuer(self.state.intermediates)
@@ -222,6 +226,7 @@ impl Locked {
     pub(crate) fn save_authority(
         &mut self,
         issuer: Issuer,
+        name: &str,
         authority: &Authority,
         passphrase: Option<&Passphrase>,
     ) -> Result<()> {
@@ -237,6 +242,7 @@ impl Locked {
             )
             .write()?;
         self.store.state.intermediates = issuer.0;
+        self.store.state.name = name.to_owned();
         self.save_state()
     }
 

@@ -61,6 +61,8 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
 pub(crate) struct State {
     /// False until `init` has written everything else.
     pub(crate) ready: bool,
+    /// The start of the newest CA's name.
+    pub(crate) name: String,
     pub(crate) intermediates: u16,
     /// The highest CRL number that has been used.
     pub(crate) crl_number: u64,

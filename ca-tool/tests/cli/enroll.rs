@@ -152,12 +152,12 @@ fn inspect_knows_every_file() {
         ("a.req", "request"),
         ("a.challenge", "challenge"),
         ("a.response", "response"),
-        ("a.sealed", "sealed certificate"),
+        ("a.sealed", "sealed-certificate"),
         ("ca/root.crl", "crl"),
-        ("ca/ca.json", "ca state"),
-        (&format!("ca/issued/{serial}.json"), "record"),
+        ("ca/ca.json", "ca-state"),
+        (&format!("ca/issued/{serial}.json"), "issuance"),
         (&format!("ca/revoked/{serial}.json"), "revocation"),
-        (&format!("ca/challenges/{id}.pem"), "pending challenge"),
+        (&format!("ca/challenges/{id}.pem"), "pending-challenge"),
     ] {
         assert_eq!(scratch.inspect(file)["type"], kind);
         assert_has(&scratch.ok(&format!("inspect {file}")), &[kind]);

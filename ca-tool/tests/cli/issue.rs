@@ -288,7 +288,7 @@ fn encrypted_ca_keys_need_their_passphrases() {
     scratch.ok("verify --cacert ca/root.pem --key ca/root.key --passphrase-file rare ca/root.pem");
     assert_eq!(
         scratch.inspect("ca/root.key"),
-        json!({"type": "encrypted private key"})
+        json!({"type": "encrypted-private-key"})
     );
 }
 
@@ -297,7 +297,7 @@ fn inspect_prints_only_public_facts_of_a_private_key() {
     let scratch = Scratch::with_ca();
     let fingerprint = scratch.inspect("server.pub")["key_fingerprint"].take();
     let expected =
-        json!({"type": "private key", "algorithm": "ML-KEM-768", "key_fingerprint": fingerprint});
+        json!({"type": "private-key", "algorithm": "ML-KEM-768", "key_fingerprint": fingerprint});
     assert_eq!(scratch.inspect("server.key"), expected);
     assert_eq!(scratch.ok("inspect server.key").lines().count(), 3);
 }

@@ -87,6 +87,15 @@ fn a_retired_intermediate_still_has_a_crl_and_passes_on_its_constraints() {
 }
 
 #[test]
+fn a_new_intermediate_is_named_like_the_one_before() {
+    let scratch = Scratch::new();
+    scratch.ok("init --dir ca --alg ed25519 --name Example");
+    assert_has(&scratch.ok("intermediate --dir ca"), &["CN=Example CA"]);
+    scratch.ok("intermediate --dir ca --name Other");
+    assert_has(&scratch.ok("intermediate --dir ca"), &["CN=Other CA"]);
+}
+
+#[test]
 fn the_root_s_crl_is_renewed_on_request_after_a_warning() {
     let scratch = Scratch::new();
     scratch.ok("init --dir ca --alg ed25519 --root-crl-days 5");
