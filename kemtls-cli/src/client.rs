@@ -8,18 +8,17 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kemtls_core::{OfferStatus, Side};
-use kemtls_tokio::{Connector, Stream};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use kemtls_core::OfferStatus;
+use kemtls_tokio::Stream;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
-use crate::console;
+use crate::dial::{Call, DialFlags};
 use crate::failure::Failure;
 use crate::net::HostPort;
-use crate::report::{self, Reporter};
+use crate::output::Output;
 use crate::session_file::SessionFile;
-use crate::settings::{ClientFlags, CommonFlags};
 
 const MAX_EARLY_DATA: u64 = 16 << 10;
 const CHUNK_LEN: usize = 64 << 10;
@@ -38,37 +37,20 @@ pub(crate) struct Args {
     /// Resume the session in this file if it can be, and save the next one there
     #[arg(long, value_name = "FILE")]
     session: Option<PathBuf>,
-    /// Do not describe the connection on standard error
-    #[arg(long, short)]
-    quiet: bool,
     #[command(flatten)]
-    client: ClientFlags,
-    #[command(flatten)]
-    common: CommonFlags,
+    dial: DialFlags,
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
-    let mut builder = args.client.builder(&args.common)?;
+    let mut builder = args.dial.builder()?;
     if let Some(path) = &args.session {
         builder = builder.sessions(Arc::new(SessionFile::open(path)?));
     }
-    let connector = Connector::new(builder.build()?).timeout(args.common.handshake_timeout);
     let early_data = args.early_data.as_deref().map(read_early_data);
     let early_data = early_data.transpose()?.unwrap_or_default();
-    let reporter = Reporter::open(args.common.report.as_deref())?;
-
-    let started = async {
-        let socket = args.target.connect(args.common.handshake_timeout).await?;
-        let options = args.common.options("").early_data(early_data.clone());
-        connector.start(args.client.server_name(&args.target), socket, options)
-    };
-    let stream = started.await.map_err(|error| {
-        reporter.record_unstarted(&error);
-        Failure::of_connection(&args.target, Side::Client, &error)
-    })?;
+    let (stream, call) = args.dial.start(&args.target, builder, &early_data).await?;
     let exchange = Exchange {
-        args: &args,
-        reporter,
+        call,
         stream: RefCell::new(stream),
         server_closed: Notify::new(),
     };
@@ -79,7 +61,7 @@ fn read_early_data(path: &Path) -> Result<Vec<u8>, Failure> {
     let mut data = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_EARLY_DATA + 1).read_to_end(&mut data))
-        .map_err(|error| Failure::about(path.display(), error))?;
+        .map_err(|error| Failure::of_file(path, &error))?;
     match data.len() as u64 <= MAX_EARLY_DATA {
         true => Ok(data),
         false => Err(Failure::about(
@@ -91,8 +73,7 @@ fn read_early_data(path: &Path) -> Result<Vec<u8>, Failure> {
 
 /// The two directions of one connection, which run in one task and borrow the stream in turn.
 struct Exchange<'a> {
-    args: &'a Args,
-    reporter: Reporter,
+    call: Call<'a>,
     stream: RefCell<Stream<TcpStream>>,
     server_closed: Notify,
 }
@@ -101,11 +82,7 @@ impl Exchange<'_> {
     async fn run(&self, early_data: &[u8]) -> Result<(), Failure> {
         // If the connection fails, the reading side is the one that learns why.
         let (sent, ()) = tokio::try_join!(self.upload(early_data), self.download())?;
-        sent.map_err(|error| self.failure(&error))
-    }
-
-    fn failure(&self, error: &io::Error) -> Failure {
-        Failure::of_connection(&self.args.target, Side::Client, error)
+        sent.map_err(|error| self.call.failure(&error))
     }
 
     /// The inner result is the connection's.
@@ -162,36 +139,20 @@ impl Exchange<'_> {
     }
 
     async fn download(&self) -> Result<(), Failure> {
-        self.confirm().await.map_err(|error| self.failure(&error))?;
-        let (mut stdout, mut chunk) = (tokio::io::stdout(), vec![0; CHUNK_LEN]);
+        let result = poll_fn(|cx| self.stream.borrow_mut().poll_confirmed(cx)).await;
+        self.call
+            .handshake_ended(self.stream.borrow().connection(), result)?;
+        let (mut output, mut chunk) = (Output::new(), vec![0; CHUNK_LEN]);
         loop {
             let mut buffer = ReadBuf::new(&mut chunk);
             poll_fn(|cx| Pin::new(&mut *self.stream.borrow_mut()).poll_read(cx, &mut buffer))
                 .await
-                .map_err(|error| self.failure(&error))?;
+                .map_err(|error| self.call.failure(&error))?;
             if buffer.filled().is_empty() {
                 self.server_closed.notify_one();
                 return Ok(());
             }
-            let written = async {
-                stdout.write_all(buffer.filled()).await?;
-                stdout.flush().await
-            };
-            written
-                .await
-                .map_err(|error| Failure::about("standard output", error))?;
+            output.write(buffer.filled()).await?;
         }
-    }
-
-    async fn confirm(&self) -> io::Result<()> {
-        let result = poll_fn(|cx| self.stream.borrow_mut().poll_confirmed(cx)).await;
-        let stream = self.stream.borrow();
-        self.reporter
-            .record(stream.connection(), result.as_ref().err());
-        if result.is_ok() && !self.args.quiet {
-            let description = report::describe(stream.connection());
-            console::say(format_args!("{}: {description}", self.args.target));
-        }
-        result
     }
 }

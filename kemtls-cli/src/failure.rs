@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use kem_certs::VerifyErrorKind;
@@ -36,11 +37,39 @@ impl Failure {
 
     /// A failure of a connection to `peer`, on which we were `side`.
     pub(crate) fn of_connection(peer: impl Display, side: Side, error: &io::Error) -> Self {
-        let failure = Self::about(peer, error);
-        match protocol_error(error).and_then(|error| advice(error, side)) {
-            Some(advice) => Self::new(format_args!("{failure}; {advice}")),
-            None => failure,
-        }
+        let advice = match (protocol_error(error), error.kind()) {
+            (Some(error), _) => advice(error, side),
+            (None, io::ErrorKind::ConnectionRefused) => {
+                Some("check the address, and that the server is running")
+            }
+            (None, _) => None,
+        };
+        Self::about(peer, error).with(advice)
+    }
+
+    pub(crate) fn of_listener(address: impl Display, error: &io::Error) -> Self {
+        let advice = match error.kind() {
+            io::ErrorKind::AddrInUse => Some("stop what listens there, or give another address"),
+            io::ErrorKind::AddrNotAvailable => Some("give an address of this machine"),
+            _ => None,
+        };
+        Self::about(format_args!("cannot listen on {address}"), error).with(advice)
+    }
+
+    pub(crate) fn of_file(path: &Path, error: &io::Error) -> Self {
+        use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied};
+        let advice = match error.kind() {
+            NotFound | IsADirectory | NotADirectory => Some("check the path"),
+            PermissionDenied => Some("check its permissions, and those of its directory"),
+            _ => None,
+        };
+        Self::about(path.display(), error).with(advice)
+    }
+
+    fn with(mut self, advice: Option<&str>) -> Self {
+        self.message
+            .extend(advice.into_iter().flat_map(|advice| ["; ", advice]));
+        self
     }
 
     pub(crate) fn print(&self) -> ExitCode {

@@ -1,6 +1,5 @@
 //! `kemtls get`.
 
-use std::io::{self, IsTerminal};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -10,16 +9,15 @@ use hyper::client::conn::{http1, http2};
 use hyper::header::{HOST, HeaderName, HeaderValue, LOCATION, USER_AGENT};
 use hyper::{HeaderMap, Request, Response, Uri};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use kemtls_core::Side;
-use kemtls_tokio::{Connector, Stream};
-use tokio::io::AsyncWriteExt;
+use kemtls_tokio::Stream;
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
+use crate::dial::DialFlags;
 use crate::failure::Failure;
 use crate::net::{HostPort, parse_server_name};
-use crate::report::{self, Reporter};
-use crate::settings::{ClientFlags, CommonFlags, parse_seconds};
+use crate::output::Output;
+use crate::settings::parse_seconds;
 use crate::{console, www};
 
 /// How long we wait, with the whole response in hand, for the connection to close in good order.
@@ -35,13 +33,8 @@ pub(crate) struct Args {
     /// Give up when the server is silent for this long; 0 never does
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = parse_seconds)]
     idle_timeout: Duration,
-    /// Do not describe the connection and the response on standard error
-    #[arg(long, short)]
-    quiet: bool,
     #[command(flatten)]
-    client: ClientFlags,
-    #[command(flatten)]
-    common: CommonFlags,
+    dial: DialFlags,
 }
 
 #[derive(Clone)]
@@ -88,7 +81,7 @@ fn parse_header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
 }
 
 pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
-    args.common.default_alpn(www::ALPN);
+    args.dial.common.default_alpn(www::ALPN);
     let stream = args.connect().await?;
     let server = &args.url.server;
     let failed = |error| Failure::about(server, www::explain(&error));
@@ -101,7 +94,7 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
         let cause = format_args!("{}{}", head.status, advice.unwrap_or_default());
         return Err(Failure::about(&args.url.uri, cause));
     }
-    if !args.quiet {
+    if !args.dial.quiet {
         console::say(format_args!("{server}: {:?} {}", head.version, head.status));
     }
     let mut output = Output::new();
@@ -129,30 +122,10 @@ impl Args {
 
     /// Waits for the server's `Finished`, since the request may hold a secret.
     async fn connect(&self) -> Result<Stream<TcpStream>, Failure> {
-        let (server, timeout) = (&self.url.server, self.common.handshake_timeout);
-        let connector =
-            Connector::new(self.client.builder(&self.common)?.build()?).timeout(timeout);
-        let reporter = Reporter::open(self.common.report.as_deref())?;
-        let failed = |error| Failure::of_connection(server, Side::Client, &error);
-
-        let started = server.connect(timeout).await.and_then(|socket| {
-            connector.start(
-                self.client.server_name(server),
-                socket,
-                self.common.options(""),
-            )
-        });
-        let started = started.inspect_err(|error| reporter.record_unstarted(error));
-        let mut stream = started.map_err(failed)?;
+        let builder = self.dial.builder()?;
+        let (mut stream, call) = self.dial.start(&self.url.server, builder, &[]).await?;
         let result = stream.confirmed().await;
-        reporter.record(stream.connection(), result.as_ref().err());
-        result.map_err(failed)?;
-        if !self.quiet {
-            console::say(format_args!(
-                "{server}: {}",
-                report::describe(stream.connection())
-            ));
-        }
+        call.handshake_ended(stream.connection(), result)?;
         Ok(stream)
     }
 
@@ -189,60 +162,9 @@ impl Args {
     }
 }
 
-/// Standard output. A terminal gets text only, so that a server cannot send it commands.
-struct Output {
-    stdout: tokio::io::Stdout,
-    /// For a terminal: the start of a character whose end has not come yet.
-    unfinished: Option<Vec<u8>>,
-}
-
-impl Output {
-    fn new() -> Self {
-        Self {
-            stdout: tokio::io::stdout(),
-            unfinished: io::stdout().is_terminal().then(Vec::new),
-        }
-    }
-
-    async fn write(&mut self, data: &[u8]) -> Result<(), Failure> {
-        let text = self.unfinished.as_mut().map(|rest| printable(rest, data));
-        let data = text.as_ref().map_or(data, String::as_bytes);
-        let written = async {
-            self.stdout.write_all(data).await?;
-            self.stdout.flush().await
-        };
-        written
-            .await
-            .map_err(|error| Failure::about("standard output", error))
-    }
-}
-
-fn printable(unfinished: &mut Vec<u8>, data: &[u8]) -> String {
-    let mut bytes = std::mem::take(unfinished);
-    bytes.extend_from_slice(data);
-    let tail = bytes
-        .utf8_chunks()
-        .last()
-        .map(|chunk| chunk.invalid().len());
-    *unfinished = bytes.split_off(bytes.len() - tail.unwrap_or(0));
-    let is_command = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
-    let text = String::from_utf8_lossy(&bytes).replace('\r', "");
-    text.replace(is_command, "\u{fffd}")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_terminal_gets_whole_characters_and_no_commands() {
-        let mut unfinished = Vec::new();
-        let bytes = "é\x1b[2J\u{9b}\r\n\t✓".bytes();
-        let text: String = bytes
-            .map(|byte| printable(&mut unfinished, &[byte]))
-            .collect();
-        assert_eq!(text, "é\u{fffd}[2J\u{fffd}\n\t✓");
-    }
 
     #[test]
     fn urls_are_read_as_people_write_them() {

@@ -2,7 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kemtls_core::KeyLog;
@@ -15,18 +15,13 @@ struct KeyLogFile {
     path: PathBuf,
 }
 
-/// Opens the file of the flag, or else that of `SSLKEYLOGFILE`.
-pub(crate) fn open(flag: Option<&Path>) -> Result<Option<Arc<dyn KeyLog>>, Failure> {
-    let variable = std::env::var_os("SSLKEYLOGFILE").filter(|path| !path.is_empty());
-    let Some(path) = flag.map(Path::to_owned).or(variable.map(PathBuf::from)) else {
-        return Ok(None);
-    };
+pub(crate) fn open(path: PathBuf) -> Result<Arc<dyn KeyLog>, Failure> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     let file = options.append(true).create(true).open(&path);
-    let file = file.map_err(|error| Failure::about(path.display(), error))?;
-    Ok(Some(Arc::new(KeyLogFile { file, path })))
+    let file = file.map_err(|error| Failure::of_file(&path, &error))?;
+    Ok(Arc::new(KeyLogFile { file, path }))
 }
 
 impl KeyLog for KeyLogFile {

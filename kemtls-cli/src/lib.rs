@@ -1,4 +1,5 @@
-//! The `kemtls` command. This library exists only so that tests can build the command.
+//! The `kemtls` command. This library exists only so that tests can build the command, and has no
+//! API. To use KEMTLS in a program, see [`kemtls_tokio`].
 
 #![forbid(unsafe_code)]
 
@@ -6,13 +7,16 @@ mod algorithms;
 mod client;
 mod console;
 mod demo;
+mod dial;
 mod failure;
 mod get;
 mod idle;
 mod key_log;
 mod net;
+mod output;
 mod proxy;
 mod report;
+mod runtime;
 mod server;
 mod session_file;
 mod settings;
@@ -99,11 +103,11 @@ fn run(command: Command) -> Result<(), Failure> {
         _ => console::log_warnings(),
     }
     match command {
-        Command::Demo => net::on_one_thread(demo::run()),
+        Command::Demo => runtime::on_one_thread(demo::run()),
         Command::Algorithms(args) => algorithms::run(&args),
-        Command::Server(args) => net::on_all_cores(server::run(*args)),
-        Command::Client(args) => net::on_one_thread(client::run(*args)),
-        Command::Get(args) => net::on_one_thread(get::run(*args)),
+        Command::Server(args) => runtime::on_all_cores(server::run(*args)),
+        Command::Client(args) => runtime::on_one_thread(client::run(*args)),
+        Command::Get(args) => runtime::on_one_thread(get::run(*args)),
         #[cfg(unix)]
         Command::Tunnel(command) => tunnel::run(command),
         Command::TicketKeys(command) => ticket_file::run(command),

@@ -1,4 +1,4 @@
-//! Runtimes, addresses and TCP sockets.
+//! Addresses and TCP sockets.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
@@ -8,7 +8,6 @@ use std::{fmt, io};
 
 use kem_certs::pki_types::ServerName;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
-use tokio::runtime::Builder;
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout};
 
@@ -16,28 +15,6 @@ use crate::failure::Failure;
 
 pub(crate) const BACKLOG: u32 = 4096;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-
-pub(crate) fn on_one_thread(
-    task: impl Future<Output = Result<(), Failure>>,
-) -> Result<(), Failure> {
-    block_on(Builder::new_current_thread(), task)
-}
-
-pub(crate) fn on_all_cores(task: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    block_on(Builder::new_multi_thread(), task)
-}
-
-fn block_on(
-    mut builder: Builder,
-    task: impl Future<Output = Result<(), Failure>>,
-) -> Result<(), Failure> {
-    let runtime = builder.enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::about("cannot start the runtime", error))?;
-    let result = runtime.block_on(task);
-    // A thread may still be blocked on standard input.
-    runtime.shutdown_background();
-    result
-}
 
 /// `HOST:PORT`, where an IPv6 address stands in brackets.
 #[derive(Clone, Debug)]
@@ -154,8 +131,9 @@ impl HostPort {
             let address = socket.local_addr()?;
             io::Result::Ok((socket.listen(BACKLOG)?, address))
         };
-        let cannot = |error| Failure::about(format_args!("cannot listen on {self}"), error);
-        bound.await.map_err(cannot)
+        bound
+            .await
+            .map_err(|error| Failure::of_listener(self, &error))
     }
 }
 

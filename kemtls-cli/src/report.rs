@@ -35,7 +35,7 @@ impl Reporter {
     pub(crate) fn open(path: Option<&Path>) -> Result<Self, Failure> {
         let open = |path: &Path| match OpenOptions::new().append(true).create(true).open(path) {
             Ok(file) => Ok((file, path.to_owned())),
-            Err(error) => Err(Failure::about(path.display(), error)),
+            Err(error) => Err(Failure::of_file(path, &error)),
         };
         path.map(open).transpose().map(Self)
     }

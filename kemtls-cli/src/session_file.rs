@@ -22,7 +22,7 @@ pub(crate) struct SessionFile {
 impl SessionFile {
     /// Refuses a file that holds something else, as saving a session would destroy that.
     pub(crate) fn open(path: &Path) -> Result<Self, Failure> {
-        let bytes = read(path).map_err(|error| Failure::about(path.display(), error))?;
+        let bytes = read(path).map_err(|error| Failure::of_file(path, &error))?;
         let loaded = match Session::from_bytes(&bytes) {
             Ok(session) => Some(session),
             Err(_) if bytes.is_empty() => None,

@@ -77,7 +77,7 @@ pub(crate) fn run(command: Command) -> Result<(), Failure> {
             path.display(),
             "it exists; use `kemtls ticket-keys rotate`, or --force to void every ticket",
         ),
-        _ => Failure::about(path.display(), error),
+        _ => Failure::of_file(&path, &error),
     })?;
     console::say(format_args!(
         "wrote {}; copy it to each server's --ticket-keys, and reload them",
@@ -119,7 +119,7 @@ impl KeyFile {
         let mut bytes = Zeroizing::new(Vec::with_capacity(MAX_FILE_LEN + 2));
         File::open(path)
             .and_then(|file| file.take(MAX_FILE_LEN as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|error| Failure::about(path.display(), error))?;
+            .map_err(|error| Failure::of_file(path, &error))?;
         let text = str::from_utf8(&bytes).ok();
         let text = text.filter(|text| text.len() <= MAX_FILE_LEN);
         Self::parse(text.unwrap_or_default()).map_err(|cause| Failure::about(path.display(), cause))

@@ -45,7 +45,7 @@ impl Site {
             .iter()
             .filter_map(|path| fs::canonicalize(path).ok());
         Ok(Self {
-            root: resolved.map_err(|error| Failure::about(root.display(), error))?,
+            root: resolved.map_err(|error| Failure::of_file(root, &error))?,
             secrets: secrets.collect(),
         })
     }

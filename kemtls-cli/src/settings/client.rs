@@ -67,12 +67,7 @@ impl ClientFlags {
         self.pin.is_some() || self.server_key.is_some()
     }
 
-    /// Reads every file that the flags name.
-    pub(crate) fn builder(&self, common: &CommonFlags) -> Result<ClientConfigBuilder, Failure> {
-        Ok(self.load(common)?.0)
-    }
-
-    /// As [`Self::builder`], and tells when the files expire.
+    /// Reads every file that the flags name, and tells when they expire.
     pub(crate) fn load(
         &self,
         common: &CommonFlags,
@@ -107,7 +102,7 @@ impl ClientFlags {
         let mut keys = KnownKeys::new();
         if let Some(path) = &self.key_cache {
             let cache = KeyCache::in_directory(path);
-            keys = keys.with_cache(cache.map_err(|error| Failure::about(path.display(), error))?);
+            keys = keys.with_cache(cache.map_err(|error| Failure::of_file(path, &error))?);
         }
         if let Some(path) = &self.pin {
             keys = keys.for_every_name(read_key(Standing::Pin, path)?);

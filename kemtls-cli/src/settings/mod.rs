@@ -3,6 +3,7 @@
 mod client;
 mod expiry;
 mod server;
+mod server_keys;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,9 @@ use kemtls_core::{CipherSuite, ConnectionOptions, Dialect};
 
 pub(crate) use client::ClientFlags;
 pub(crate) use expiry::{Expiring, Expiry};
-pub(crate) use server::{ServerFlags, ServerKeys};
+pub(crate) use server::ServerFlags;
+#[cfg(unix)]
+pub(crate) use server_keys::ServerKeys;
 
 use crate::failure::Failure;
 use crate::trace;
@@ -31,7 +34,7 @@ pub(crate) struct CommonFlags {
     ciphersuites: Option<List<CipherSuite>>,
     /// ALPN protocols, in order of preference
     #[arg(long, value_name = "LIST")]
-    pub(crate) alpn: Option<List<String>>,
+    alpn: Option<List<String>>,
     /// The kinds of key that the peer's certificate may hold
     #[arg(long, value_name = "LIST")]
     auth_algs: Option<List<KeyAlgorithm>>,
@@ -54,7 +57,7 @@ pub(crate) struct CommonFlags {
     #[arg(long, value_name = "FILE")]
     pub(crate) report: Option<PathBuf>,
     /// Give up a handshake after this long
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_deadline)]
     pub(crate) handshake_timeout: Duration,
 }
 
@@ -66,7 +69,7 @@ enum DialectName {
 
 /// Items separated by `:` or `,`.
 #[derive(Clone)]
-pub(crate) struct List<T>(pub(crate) Vec<T>);
+struct List<T>(Vec<T>);
 
 impl<T: FromStr<Err: Display>> FromStr for List<T> {
     type Err = String;
@@ -82,6 +85,14 @@ pub(crate) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok();
     let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.ok_or("give a number of seconds, such as 10 or 0.5")
+}
+
+/// For a limit that cannot be turned off. Elsewhere 0 is "never", and here it would be "at once".
+pub(crate) fn parse_deadline(text: &str) -> Result<Duration, &'static str> {
+    match parse_seconds(text)? {
+        Duration::ZERO => Err("this limit cannot be turned off; give more than 0 seconds"),
+        limit => Ok(limit),
+    }
 }
 
 /// Applies [`CommonFlags`] and credentials to either side's builder.
@@ -104,8 +115,8 @@ macro_rules! configure {
         if let Some(list) = common.auth_algs.clone() {
             builder = builder.peer_algorithms(list.0);
         }
-        if let Some(key_log) = $crate::key_log::open(common.keylogfile.as_deref())? {
-            builder = builder.key_log(key_log);
+        if let Some(path) = common.key_log_file() {
+            builder = builder.key_log($crate::key_log::open(path)?);
         }
         builder
     }};
@@ -129,8 +140,8 @@ impl CommonFlags {
     }
 
     pub(crate) fn key_log_file(&self) -> Option<PathBuf> {
-        let variable = || std::env::var_os("SSLKEYLOGFILE").map(PathBuf::from);
-        self.keylogfile.clone().or_else(variable)
+        let variable = std::env::var_os("SSLKEYLOGFILE").filter(|path| !path.is_empty());
+        self.keylogfile.clone().or(variable.map(PathBuf::from))
     }
 
     /// Sets the ALPN protocols, unless `--alpn` has.

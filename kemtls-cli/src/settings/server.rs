@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use kem_certs::pki_types::ServerName;
-use kem_certs::{Credential, PrivateKey, files};
-use kemtls_core::{PdkKeys, ServerConfig, ServerConfigBuilder, TicketKeys};
-use kemtls_pdk::Keyring;
+use kem_certs::{PrivateKey, files};
+use kemtls_core::{ServerConfig, ServerConfigBuilder};
 
+use super::server_keys::{KemKey, ServerKeys};
 use super::{CommonFlags, Expiry, configure, read_credentials};
 use crate::failure::Failure;
 use crate::ticket_file;
@@ -40,22 +39,6 @@ pub(crate) struct ServerFlags {
     #[arg(long, value_name = "FILE", conflicts_with = "no_tickets")]
     ticket_keys: Option<PathBuf>,
 }
-
-/// The keys of a configuration, for the one that replaces it.
-pub(crate) struct ServerKeys {
-    own_tickets: TicketKeys,
-    in_use: Vec<KemKey>,
-    retired: Vec<(KemKey, SystemTime)>,
-}
-
-#[derive(Clone)]
-enum KemKey {
-    Certified(Credential),
-    Bare(PrivateKey),
-}
-
-/// Each ring serves until its time, or for good.
-struct Keyrings(Vec<(Keyring, Option<SystemTime>)>);
 
 impl ServerFlags {
     #[cfg(unix)]
@@ -95,11 +78,7 @@ impl ServerFlags {
         in_use.extend(self.read_pdk_keys()?.into_iter().map(KemKey::Bare));
         let keys = match previous {
             Some((previous, grace)) => previous.followed_by(in_use, grace),
-            None => ServerKeys {
-                own_tickets: TicketKeys::rotating(),
-                in_use,
-                retired: Vec::new(),
-            },
+            None => ServerKeys::new(in_use),
         };
 
         let mut builder = configure!(ServerConfig::builder(), common, credentials);
@@ -133,61 +112,5 @@ impl ServerFlags {
             }
         };
         self.pdk_key.iter().map(read).collect()
-    }
-}
-
-impl ServerKeys {
-    fn followed_by(&self, in_use: Vec<KemKey>, grace: Duration) -> Self {
-        let now = SystemTime::now();
-        let until = now + grace.min(Duration::from_secs(u32::MAX.into()));
-        let replaced = self.in_use.iter().map(|key| (key.clone(), until));
-        let mut retired: Vec<_> = replaced.chain(self.retired.iter().cloned()).collect();
-        retired.retain(|(old, until)| *until > now && !in_use.iter().any(|new| new.is(old)));
-        Self {
-            own_tickets: self.own_tickets.clone(),
-            in_use,
-            retired,
-        }
-    }
-
-    fn keyrings(&self) -> Option<Keyrings> {
-        let bare = self.in_use.iter().filter_map(|key| match key {
-            KemKey::Bare(key) => Some((Keyring::new().with_key(key.clone()), None)),
-            KemKey::Certified(_) => None,
-        });
-        let retired = self.retired.iter().cloned().map(|(key, until)| match key {
-            KemKey::Bare(key) => (Keyring::new().with_key(key), Some(until)),
-            KemKey::Certified(own) => (Keyring::new().with_retired(own, until), Some(until)),
-        });
-        let rings: Vec<_> = bare.chain(retired).collect();
-        (!rings.is_empty()).then_some(Keyrings(rings))
-    }
-}
-
-impl KemKey {
-    fn key(&self) -> &PrivateKey {
-        match self {
-            Self::Certified(credential) => credential.key(),
-            Self::Bare(key) => key,
-        }
-    }
-
-    fn is(&self, other: &Self) -> bool {
-        self.key().public_key() == other.key().public_key()
-    }
-}
-
-impl PdkKeys for Keyrings {
-    fn find(
-        &self,
-        fingerprint: &[u8; 32],
-        server_name: Option<&ServerName<'_>>,
-        now: SystemTime,
-    ) -> Option<PrivateKey> {
-        let mut serving = self
-            .0
-            .iter()
-            .filter(|(_, until)| until.is_none_or(|until| now < until));
-        serving.find_map(|(ring, _)| ring.find(fingerprint, server_name, now))
     }
 }

@@ -12,7 +12,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::service::has_left;
+use super::link::has_left;
 use crate::failure::protocol_error;
 use crate::settings::{Expiring, Expiry};
 

@@ -1,6 +1,7 @@
 //! `kemtls tunnel`: carries the connections of unmodified programs.
 
 mod client;
+mod link;
 mod metrics;
 mod relay;
 mod server;
@@ -13,9 +14,12 @@ use std::time::Duration;
 use clap::{Subcommand, ValueEnum};
 use tracing::Level;
 
+use self::service::End;
+use self::socket::Address;
 use crate::failure::Failure;
-use crate::net::{self, HostPort};
-use crate::settings::parse_seconds;
+use crate::net::HostPort;
+use crate::runtime;
+use crate::settings::{CommonFlags, parse_deadline, parse_seconds};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -23,18 +27,33 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   kemtls tunnel server --listen 0.0.0.0:4433 --target 127.0.0.1:6379 \\
     --cert server.pem --key server.key --client-ca ca/root.pem")]
-    Server(Box<server::Args>),
+    Server(Box<Args<server::Server>>),
     /// Accept plaintext connections, and forward them to a tunnel server
     #[command(after_help = "Example:
   kemtls tunnel client --listen 127.0.0.1:6379 --target db.example:4433 \\
     --pin server.pub --cert client.pem --key client.key")]
-    Client(Box<client::Args>),
+    Client(Box<Args<client::Client>>),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args<E: clap::Args> {
+    #[command(flatten)]
+    end: E,
+    #[command(flatten)]
+    flags: TunnelFlags,
 }
 
 /// What the two ends have in common.
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Tunnel options")]
 struct TunnelFlags {
+    /// Where to listen: HOST:PORT, a port on 127.0.0.1, or unix:PATH; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4433")]
+    #[arg(help_heading = None, display_order = 0)]
+    listen: Address,
+    /// Where to forward each connection, in the same forms
+    #[arg(long, value_name = "ADDR", help_heading = None, display_order = 0)]
+    target: Address,
     /// Let the plaintext side be an address other than loopback or a Unix socket
     #[arg(long)]
     allow_remote_plaintext: bool,
@@ -46,7 +65,7 @@ struct TunnelFlags {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
     max_connections: Option<u32>,
     /// Give up connecting to the target after this long
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_deadline)]
     connect_timeout: Duration,
     /// Cut a connection that has moved no data for this long; 0 never does
     #[arg(long, value_name = "SECONDS", default_value = "43200", value_parser = parse_seconds)]
@@ -66,6 +85,8 @@ struct TunnelFlags {
     /// The least that is logged; info has a line for each connection
     #[arg(long, value_enum, default_value = "info")]
     log_level: LogLevel,
+    #[command(flatten)]
+    common: CommonFlags,
 }
 
 #[derive(ValueEnum, Clone, Copy)]
@@ -89,10 +110,11 @@ pub(crate) fn run(command: Command) -> Result<(), Failure> {
     }
 }
 
-fn run_end(end: impl service::End) -> Result<(), Failure> {
-    end.flags().start_log();
-    end.check_usage()?;
-    net::on_all_cores(service::run(end))
+fn run_end<E: End + clap::Args>(Args { end, flags }: Args<E>) -> Result<(), Failure> {
+    flags.start_log();
+    end.check_usage(&flags)?;
+    flags.check_no_loop()?;
+    runtime::on_all_cores(service::run(end, flags))
 }
 
 fn parse_mode(text: &str) -> Result<u32, &'static str> {
@@ -119,7 +141,19 @@ impl TunnelFlags {
         }
     }
 
-    fn check_plaintext(&self, flag: &str, address: &socket::Address) -> Result<(), Failure> {
+    /// A client would make another connection for each, up to the cap.
+    fn check_no_loop(&self) -> Result<(), Failure> {
+        let spelling = |address: &Address| address.to_string().replace("localhost:", "127.0.0.1:");
+        match spelling(&self.listen) == spelling(&self.target) {
+            false => Ok(()),
+            true => Err(Failure::usage(format_args!(
+                "--target {} is this tunnel's own address; give another --listen",
+                self.target
+            ))),
+        }
+    }
+
+    fn check_plaintext(&self, flag: &str, address: &Address) -> Result<(), Failure> {
         match self.allow_remote_plaintext || address.is_local() {
             true => Ok(()),
             false => Err(Failure::usage(format_args!(

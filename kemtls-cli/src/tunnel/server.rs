@@ -10,21 +10,16 @@ use kemtls_tokio::{Acceptor, Stream};
 use tokio::io::AsyncWriteExt;
 
 use super::TunnelFlags;
+use super::link::{Link, has_left};
 use super::metrics::Stage;
-use super::service::{End, Link, Loaded, cannot_reach, has_left};
+use super::service::{End, Loaded};
 use super::socket::{Address, Peer, Socket};
 use crate::failure::Failure;
 use crate::proxy::{self, ProxyFlags};
-use crate::settings::{CommonFlags, ServerFlags, ServerKeys, parse_seconds};
+use crate::settings::{ServerFlags, ServerKeys, parse_seconds};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
-    /// Where to listen: HOST:PORT or unix:PATH; port 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4433")]
-    listen: Address,
-    /// The plaintext service: HOST:PORT or unix:PATH
-    #[arg(long, value_name = "ADDR")]
-    target: Address,
+pub(crate) struct Server {
     /// Let in clients that have no certificate
     #[arg(long)]
     allow_anonymous: bool,
@@ -44,11 +39,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     proxy: ProxyFlags,
     #[command(flatten)]
-    tunnel: TunnelFlags,
-    #[command(flatten)]
     server: ServerFlags,
-    #[command(flatten)]
-    common: CommonFlags,
 }
 
 pub(super) struct Settings {
@@ -56,23 +47,11 @@ pub(super) struct Settings {
     keys: ServerKeys,
 }
 
-impl End for Args {
+impl End for Server {
     const SIDE: Side = Side::Server;
     type Settings = Settings;
 
-    fn listen(&self) -> &Address {
-        &self.listen
-    }
-
-    fn flags(&self) -> &TunnelFlags {
-        &self.tunnel
-    }
-
-    fn common(&self) -> &CommonFlags {
-        &self.common
-    }
-
-    fn check_usage(&self) -> Result<(), Failure> {
+    fn check_usage(&self, flags: &TunnelFlags) -> Result<(), Failure> {
         let required = self.server.requires_client_certificate();
         let problem = if !required && self.allowed().next().is_some() {
             "--allow-dns and --allow-uri need a required client certificate: give --client-ca, \
@@ -83,17 +62,21 @@ impl End for Args {
         } else if required && self.allow_anonymous {
             "--client-ca turns anonymous clients away; drop --allow-anonymous, or add \
              --client-optional"
-        } else if self.proxy.is_on() && matches!(self.listen, Address::Unix(_)) {
+        } else if self.proxy.is_on() && matches!(flags.listen, Address::Unix(_)) {
             "--accept-proxy lists IP addresses, so it needs a TCP address for --listen"
         } else {
-            return self.tunnel.check_plaintext("--target", &self.target);
+            return flags.check_plaintext("--target", &flags.target);
         };
         Err(Failure::usage(problem))
     }
 
-    fn load(&self, previous: Option<&Settings>) -> Result<Loaded<Self>, Failure> {
+    fn load(
+        &self,
+        flags: &TunnelFlags,
+        previous: Option<&Settings>,
+    ) -> Result<Loaded<Self>, Failure> {
         let previous = previous.map(|settings| (&settings.keys, self.old_key_grace));
-        let (builder, keys, expiries) = self.server.load(&self.common, previous)?;
+        let (builder, keys, expiries) = self.server.load(&flags.common, previous)?;
         let acceptor = Acceptor::new(builder.build()?);
         let settings = Settings { acceptor, keys };
         Ok(Loaded { settings, expiries })
@@ -105,32 +88,29 @@ impl End for Args {
         mut socket: Socket,
         link: &mut Link<'_>,
     ) -> Result<(Stream<Socket>, Socket), (Stage, io::Error)> {
-        let (started, timeout) = (Instant::now(), self.common.handshake_timeout);
+        let (started, timeout) = (Instant::now(), link.flags.common.handshake_timeout);
         let destination = self.read_proxy_header(&mut socket, link).await?;
         let acceptor = settings.acceptor.clone();
         let acceptor = acceptor.timeout(timeout.saturating_sub(started.elapsed()));
-        let options = self.common.options(format_args!("{}: ", link.peer));
-        let mut stream = acceptor.start(socket, options);
+        let mut stream = acceptor.start(socket, link.options());
         link.handshake(&mut stream, |client| self.admits(client))
             .await?;
 
-        let connected = async {
-            let mut target = self.target.connect(self.tunnel.connect_timeout).await?;
-            if self.send_proxy {
-                let destination = destination.or_else(|| stream.get_ref().local_address());
-                let header = proxy::header(link.peer.0.zip(destination))?;
-                target.write_all(&header).await?;
-            }
-            Ok(target)
-        };
-        match connected.await {
-            Ok(target) => Ok((stream, target)),
-            Err(error) => Err(cannot_reach(&self.target, &error)),
+        let mut target = link.connect().await?;
+        if self.send_proxy {
+            let destination = destination.or_else(|| stream.get_ref().local_address());
+            let sent = async {
+                target
+                    .write_all(&proxy::header(link.peer.0.zip(destination))?)
+                    .await
+            };
+            sent.await.map_err(|error| link.cannot_reach(&error))?;
         }
+        Ok((stream, target))
     }
 }
 
-impl Args {
+impl Server {
     fn allowed(&self) -> impl Iterator<Item = &Name> {
         self.allow_dns.iter().chain(&self.allow_uri)
     }
@@ -152,7 +132,7 @@ impl Args {
         let Peer(Some(sender)) = link.peer else {
             return Ok(None);
         };
-        let timeout = self.common.handshake_timeout;
+        let timeout = link.flags.common.handshake_timeout;
         match self.proxy.read(socket, sender, timeout).await {
             Ok(None) => Ok(None),
             Ok(Some((source, destination))) => {

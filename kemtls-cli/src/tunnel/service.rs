@@ -1,25 +1,25 @@
-//! What both ends do: accept, reload, drain, and account for each connection.
+//! What both ends do: accept, reload and drain.
 
 use std::io;
 use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Instant;
 
 use kem_certs::pki_types::UnixTime;
-use kemtls_core::{Connection, Error, PeerIdentity, Side};
+use kemtls_core::Side;
 use kemtls_tokio::Stream;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Semaphore;
 use tracing::{debug, error, info, warn};
 
-use super::metrics::{Metrics, Stage, kind_of};
+use super::link::Link;
+use super::metrics::{Metrics, Stage};
 use super::relay::Relay;
-use super::socket::{Address, Listener, Peer, Socket};
+use super::socket::{Listener, Peer, Socket};
 use super::{TunnelFlags, status};
 use crate::console;
-use crate::failure::{Failure, protocol_error};
+use crate::failure::Failure;
 use crate::report::Reporter;
-use crate::settings::{CommonFlags, Expiry};
+use crate::settings::Expiry;
 
 const DEFAULT_MAX_CONNECTIONS: u32 = 10_000;
 /// For the runtime, the listeners, the status page and the files of a reload.
@@ -31,11 +31,13 @@ pub(super) trait End: Sized + Send + Sync + 'static {
     /// What is made from the files, and replaced as a whole.
     type Settings: Send + Sync;
 
-    fn listen(&self) -> &Address;
-    fn flags(&self) -> &TunnelFlags;
-    fn common(&self) -> &CommonFlags;
-    fn check_usage(&self) -> Result<(), Failure>;
-    fn load(&self, previous: Option<&Self::Settings>) -> Result<Loaded<Self>, Failure>;
+    fn check_usage(&self, flags: &TunnelFlags) -> Result<(), Failure>;
+
+    fn load(
+        &self,
+        flags: &TunnelFlags,
+        previous: Option<&Self::Settings>,
+    ) -> Result<Loaded<Self>, Failure>;
 
     /// Returns the confirmed stream and the plaintext socket, of which `accepted` is one.
     fn open(
@@ -53,12 +55,13 @@ pub(super) struct Loaded<E: End> {
 
 struct Service<E: End> {
     end: E,
+    flags: TunnelFlags,
     loaded: RwLock<Arc<Loaded<E>>>,
     metrics: Arc<Metrics>,
     reporter: Reporter,
 }
 
-pub(super) async fn run<E: End>(end: E) -> Result<(), Failure> {
+pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failure> {
     let watch = |kind| signal(kind).map_err(|error| Failure::about("cannot catch signals", error));
     let hangup = watch(SignalKind::hangup())?;
     let mut terminate = watch(SignalKind::terminate())?;
@@ -70,18 +73,19 @@ pub(super) async fn run<E: End>(end: E) -> Result<(), Failure> {
         }
     };
 
-    let flags = end.flags().clone();
-    let loaded = end.load(None)?;
+    let loaded = end.load(&flags, None)?;
     let capacity = connection_capacity(flags.max_connections);
     let metrics = Arc::new(Metrics::new(capacity));
     metrics.set_expiries(&loaded.expiries);
     let service = Arc::new(Service {
-        reporter: Reporter::open(end.common().report.as_deref())?,
+        reporter: Reporter::open(flags.common.report.as_deref())?,
         loaded: RwLock::new(Arc::new(loaded)),
         metrics: metrics.clone(),
         end,
+        flags,
     });
-    let (listener, address) = service.end.listen().bind(flags.socket_mode).await?;
+    let flags = &service.flags;
+    let (listener, address) = flags.listen.bind(flags.socket_mode).await?;
     if let Some(address) = &flags.status {
         status::start(address, metrics.clone()).await?;
     }
@@ -90,7 +94,7 @@ pub(super) async fn run<E: End>(end: E) -> Result<(), Failure> {
     let slots = Arc::new(Semaphore::new(capacity as usize));
     tokio::spawn(service.clone().reload_on(hangup));
     // As a task, it hands each connection to its own thread without waking another.
-    let accepting = tokio::spawn(service.accept_from(listener, slots.clone()));
+    let accepting = tokio::spawn(service.clone().accept_from(listener, slots.clone()));
     stop().await;
 
     metrics.draining.set(1);
@@ -155,7 +159,7 @@ impl<E: End> Service<E> {
 
     fn reload(&self) -> Result<(), Failure> {
         let old = self.loaded();
-        let new = self.end.load(Some(&old.settings))?;
+        let new = self.end.load(&self.flags, Some(&old.settings))?;
         // One that was in force already must not hold up a new CRL, say.
         let now = UnixTime::now();
         let newly_expired = |expiry: &&Expiry| expiry.at < now && !old.expiries.contains(expiry);
@@ -184,6 +188,7 @@ impl<E: End> Service<E> {
     async fn serve(&self, accepted: Socket, peer: Peer) {
         let mut link = Link {
             peer,
+            flags: &self.flags,
             side: E::SIDE,
             metrics: &self.metrics,
             reporter: &self.reporter,
@@ -197,100 +202,10 @@ impl<E: End> Service<E> {
             Err((stage, error)) => return link.record_failure(*stage, error),
         };
         protected.get_ref().keep_alive();
-        let relay = Relay::new(protected, plain, self.end.flags(), &self.metrics);
+        let relay = Relay::new(protected, plain, &self.flags, &self.metrics);
         match relay.run().await {
             Ok(()) => debug!(peer = %link.peer, "closed"),
             Err(error) => link.record_failure(Stage::Relay, &error),
         }
     }
-}
-
-/// Where the events of one connection go.
-pub(super) struct Link<'a> {
-    pub(super) peer: Peer,
-    pub(super) reporter: &'a Reporter,
-    side: Side,
-    metrics: &'a Metrics,
-}
-
-impl Link<'_> {
-    /// Runs the handshake to the peer's `Finished`, and turns away a peer that `admits` refuses.
-    pub(super) async fn handshake(
-        &self,
-        stream: &mut Stream<Socket>,
-        admits: impl Fn(Option<&PeerIdentity>) -> bool,
-    ) -> Result<(), (Stage, io::Error)> {
-        let started = Instant::now();
-        let mut result = stream.confirmed().await;
-        if result.is_ok() && !admits(stream.connection().peer()) {
-            let names = peer_names(stream.connection());
-            warn!(peer = %self.peer, names, "no --allow-dns or --allow-uri names this client");
-            stream.deny().await;
-            result = Err(io::Error::other(Error::AccessDenied));
-        }
-        let connection = stream.connection();
-        self.reporter.record(connection, result.as_ref().err());
-        // A refusal can arrive together with the peer's Finished.
-        if let (Ok(()), Some(refusal @ Error::AlertReceived(_))) = (&result, connection.error()) {
-            result = Err(io::Error::other(refusal.clone()));
-        }
-        result.map_err(|error| {
-            let said_nothing = self.side == Side::Server
-                && connection.summary().handshake_bytes_received() == 0
-                && has_left(&error);
-            let stage = if said_nothing {
-                Stage::Probe
-            } else {
-                Stage::Handshake
-            };
-            (stage, error)
-        })?;
-        let summary = connection.summary();
-        self.metrics.record_handshake(summary, started.elapsed());
-        info!(
-            peer = %self.peer,
-            mode = summary.mode().map(|mode| mode.name()),
-            group = summary.group().map(|group| group.name()),
-            authentication = kind_of(summary.server_algorithm()),
-            server_auth = summary.server_algorithm().map(|algorithm| algorithm.name()),
-            client_auth = summary.client_algorithm().map(|algorithm| algorithm.name()),
-            names = peer_names(connection),
-            "connected"
-        );
-        Ok(())
-    }
-
-    fn record_failure(&self, stage: Stage, error: &io::Error) {
-        self.metrics.record_failure(stage, error);
-        let peer = self.peer;
-        let alert = protocol_error(error).and_then(Error::alert);
-        match stage {
-            Stage::Probe => debug!(%peer, "closed without a word"),
-            _ => warn!(
-                %peer,
-                stage = stage.name(),
-                alert = alert.map(tracing::field::display),
-                "{}",
-                Failure::of_connection("connection failed", self.side, error)
-            ),
-        }
-    }
-}
-
-/// Whether the peer closed or reset its connection, as a balancer's health check does.
-pub(super) fn has_left(error: &io::Error) -> bool {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
-}
-
-/// Says which address an error is about.
-pub(super) fn cannot_reach(target: &Address, error: &io::Error) -> (Stage, io::Error) {
-    let error = io::Error::new(error.kind(), format!("{target}: {error}"));
-    (Stage::Connect, error)
-}
-
-fn peer_names(connection: &Connection) -> String {
-    let names = connection.peer().map(PeerIdentity::names);
-    let names: Vec<_> = names.iter().flatten().map(ToString::to_string).collect();
-    names.join(",")
 }

@@ -77,10 +77,7 @@ impl Address {
             }
             Self::Unix(path) => match bind_unix(path, socket_mode).await {
                 Ok(listener) => Ok((listener, self.to_string())),
-                Err(error) => Err(Failure::about(
-                    format_args!("cannot listen on {self}"),
-                    error,
-                )),
+                Err(error) => Err(Failure::of_listener(self, &error)),
             },
         }
     }

@@ -104,6 +104,36 @@ fn a_server_does_not_start_with_the_key_of_another_certificate() {
 }
 
 #[test]
+fn an_error_of_the_system_comes_with_what_to_do() {
+    let scratch = Scratch::with_pki();
+    let (_server, taken) = serve(&scratch, SERVER);
+    // Bound but not listening, so that it refuses, and nothing else can take its port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let closed = socket.local_addr().unwrap().to_string();
+    for (line, words) in [
+        (
+            format!("client {closed} {ROOTS}"),
+            [&*closed, "server is running"],
+        ),
+        (
+            format!("server --listen {taken} {SERVER}"),
+            [&taken, "another address"],
+        ),
+        (
+            format!("client {taken} --cacert absent"),
+            ["absent", "check the path"],
+        ),
+        (
+            format!("client {taken} {ROOTS} --report no/report"),
+            ["no/report", "check the path"],
+        ),
+    ] {
+        scratch.run(&format!("kemtls {line}"), "").failed(1, &words);
+    }
+}
+
+#[test]
 fn wrong_usage_exits_with_2() {
     let scratch = Scratch::with_pki();
     for (line, word) in [
@@ -126,6 +156,10 @@ fn wrong_usage_exits_with_2() {
         (
             "client localhost:1 --cacert ca/root.pem --cached-info server.pem",
             "--auth",
+        ),
+        (
+            "client localhost:1 --pin server.pub --handshake-timeout 0",
+            "more than 0",
         ),
         ("server", "--cert"),
         (

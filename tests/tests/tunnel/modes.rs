@@ -108,7 +108,7 @@ fn the_json_log_and_the_report_describe_a_connection() {
         ("group", "MLKEM1024"),
         ("authentication", "kem"),
         ("client_auth", "ML-KEM-768"),
-        ("names", "client.example"),
+        ("peer_names", "client.example"),
     ] {
         assert_eq!(event[field], value);
     }
