@@ -20,7 +20,11 @@ use clap::{Parser, Subcommand};
 
 /// Benchmarks of the KEMTLS stack. Compare figures only within one run.
 #[derive(Parser)]
-#[command(name = "kemtls-bench", version)]
+#[command(
+    name = "kemtls-bench",
+    version,
+    after_help = "Example:\n  kemtls-bench sizes"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -53,7 +57,7 @@ fn main() -> ExitCode {
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("kemtls-bench: {error:#}");
+            eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
     }

@@ -7,10 +7,11 @@ use kemtls_core::{Event, FieldKind, Side};
 use serde::Serialize;
 
 use crate::lab::endpoint::Endpoint;
+use crate::lab::flags::ScenarioArgs;
 use crate::lab::in_memory::{Meter, Wires};
 use crate::lab::ours::Ours;
 use crate::lab::pki::Pki;
-use crate::lab::scenario::{Scenario, ScenarioArgs};
+use crate::lab::scenario::Scenario;
 use crate::lab::{catalog, count_cell, published};
 use crate::output::{self, Align};
 

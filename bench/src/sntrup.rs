@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use sntrup_batch::{Backend, ParameterSet, Sntrup};
 
+use crate::lab::{cell, count_cell, rounded};
 use crate::machine;
 use crate::measure::{self, Subject};
 use crate::output::{self, Align};
@@ -19,29 +20,29 @@ const USUAL_BATCH: usize = 32;
 /// All rows take turns on the CPU and draw their randomness from the system inside the timed call.
 /// `encaps` and `decaps` start from key bytes. A ratio above 1 means that ours is faster. Build
 /// with `--features oqs` to add liboqs, which has sntrup761 only.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[command(after_help = "Example:\n  kemtls-bench sntrup --quick")]
 pub(crate) struct Args {
     /// Measure for about two seconds, with batches of 32 only
     #[arg(long)]
-    pub(crate) quick: bool,
+    quick: bool,
     /// Print JSON, not a table
     #[arg(long)]
-    pub(crate) json: bool,
+    json: bool,
 }
 
 #[derive(Clone, Serialize)]
-pub(crate) struct Row {
-    pub(crate) algorithm: &'static str,
-    pub(crate) operation: &'static str,
-    pub(crate) implementation: String,
+struct Row {
+    algorithm: &'static str,
+    operation: &'static str,
+    implementation: String,
     /// Keys made at once.
-    pub(crate) batch: Option<usize>,
+    batch: Option<usize>,
     /// The median, for one key or one operation.
-    pub(crate) ns: f64,
+    ns: f64,
     /// The most heap that making the batch holds, its keys included.
-    pub(crate) memory_bytes: Option<usize>,
-    pub(crate) times_oqs: Option<f64>,
+    memory_bytes: Option<usize>,
+    times_oqs: Option<f64>,
 }
 
 impl output::Row for Row {
@@ -56,17 +57,14 @@ impl output::Row for Row {
     ];
 
     fn cells(&self) -> Vec<String> {
-        let number = |value: Option<f64>, places: usize| {
-            value.map_or_else(String::new, |value| format!("{value:.places$}"))
-        };
         vec![
             self.algorithm.to_owned(),
             self.implementation.clone(),
             self.operation.to_owned(),
-            number(self.batch.map(|batch| batch as f64), 0),
-            number(Some(self.ns / 1000.0), 1),
-            number(self.times_oqs, 2),
-            number(self.memory_bytes.map(|bytes| bytes as f64 / 1024.0), 0),
+            count_cell(self.batch),
+            cell(Some(self.ns / 1000.0), 1),
+            cell(self.times_oqs, 2),
+            cell(self.memory_bytes.map(|bytes| bytes as f64 / 1024.0), 0),
         ]
     }
 }
@@ -80,7 +78,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 /// Measures everything that `args` selects.
-pub(crate) fn rows(args: &Args) -> Result<Vec<Row>> {
+fn rows(args: &Args) -> Result<Vec<Row>> {
     let backends = backends()?;
     let mut cases = Vec::new();
     for &set in ParameterSet::ALL {
@@ -223,6 +221,6 @@ fn compare_with_oqs(rows: &mut [Row]) {
         let rival = peers.iter().find(|peer| {
             peer.algorithm == row.algorithm && row.operation.starts_with(peer.operation)
         });
-        row.times_oqs = rival.map(|peer| (peer.ns / row.ns * 100.0).round() / 100.0);
+        row.times_oqs = rival.map(|peer| rounded(peer.ns / row.ns, 2));
     }
 }

@@ -3,6 +3,7 @@
 
 mod sntrup;
 
+use std::fmt::Display;
 use std::hint::black_box;
 use std::time::Instant;
 
@@ -20,6 +21,11 @@ const THRESHOLD: f64 = 10.0;
 const GROUP: usize = 64;
 /// Slow outliers hide small leaks, so each test is also run on these fractions of fastest samples.
 const CROPS: [f64; 5] = [0.25, 0.5, 0.75, 0.9, 0.99];
+
+const VALIDITY: &str = "decaps, valid against invalid ciphertexts";
+const KEYS: &str = "decaps, fixed against random keys";
+const COINS: &str = "encaps, fixed against random coins";
+const CONTROL: &str = "control, a planted early exit";
 
 /// Search ML-KEM and sntrup for timing leaks
 ///
@@ -45,6 +51,19 @@ struct Row {
     control: bool,
     t: f64,
     leak: bool,
+}
+
+impl Row {
+    fn new(algorithm: &'static str, backend: impl Display, test: &'static str, t: f64) -> Self {
+        Self {
+            algorithm,
+            implementation: format!("ours-{backend}"),
+            test,
+            control: test == CONTROL,
+            t,
+            leak: t >= THRESHOLD,
+        }
+    }
 }
 
 impl output::Row for Row {
@@ -127,20 +146,13 @@ fn tests<P: ParameterSet>(backend: Backend, samples: usize) -> [Row; 4] {
             .all(|byte| black_box(*byte) == *byte)
     });
 
-    let row = |test, control, t: f64| Row {
-        algorithm: P::NAME,
-        implementation: format!("ours-{backend}"),
-        test,
-        control,
-        t,
-        leak: t >= THRESHOLD,
-    };
-    [
-        row("decaps, valid against invalid ciphertexts", false, validity),
-        row("decaps, fixed against random keys", false, keys),
-        row("encaps, fixed against random coins", false, coins),
-        row("control, a planted early exit", true, planted),
-    ]
+    let results = [
+        (VALIDITY, validity),
+        (KEYS, keys),
+        (COINS, coins),
+        (CONTROL, planted),
+    ];
+    results.map(|(test, t)| Row::new(P::NAME, backend, test, t))
 }
 
 fn random_unless<const LEN: usize>(rng: &mut Rng, fixed: bool) -> [u8; LEN] {

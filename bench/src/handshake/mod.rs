@@ -18,8 +18,9 @@ use serde::Serialize;
 
 pub(crate) use self::entrant::{Entrant, Implementation};
 pub(crate) use self::tables::sections;
+use crate::lab::flags::ScenarioArgs;
 use crate::lab::pki::Pki;
-use crate::lab::scenario::{Mode, Scenario, ScenarioArgs};
+use crate::lab::scenario::{Mode, Scenario};
 use crate::lab::{self, Failures, catalog};
 use crate::{machine, output};
 

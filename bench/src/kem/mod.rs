@@ -11,6 +11,7 @@ use mlkem_avx512::{MlKem512, MlKem768, MlKem1024};
 use serde::Serialize;
 
 use self::inputs::Inputs;
+use crate::lab::{cell, rounded, wrong_usage};
 use crate::machine;
 use crate::measure::{self, Subject};
 use crate::output::{self, Align};
@@ -131,15 +132,13 @@ impl output::Row for Row {
     ];
 
     fn cells(&self) -> Vec<String> {
-        let ratio =
-            |ratio: Option<f64>| ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default();
         vec![
             self.label.algorithm.clone(),
             self.label.operation.to_owned(),
             self.label.implementation.clone(),
             self.ns.to_string(),
-            ratio(self.times_oqs),
-            ratio(self.times_best_peer),
+            cell(self.times_oqs, 2),
+            cell(self.times_best_peer, 2),
             self.best_peer.clone().unwrap_or_default(),
         ]
     }
@@ -160,11 +159,10 @@ fn select(cases: &mut Vec<Case<'_>>, list: &str) {
         .iter()
         .find(|name| !known.iter().any(|known| plain(known) == **name))
     {
-        let message = format!(
-            "unknown algorithm {name:?}; the known ones are {}\n",
-            known.join(", ")
-        );
-        clap::Error::raw(clap::error::ErrorKind::InvalidValue, message).exit();
+        let known = known.join(", ");
+        wrong_usage(format!(
+            "unknown algorithm {name:?}; the known ones are {known}"
+        ));
     }
     let is_wanted = |label: &Label| wanted.contains(&plain(&label.algorithm));
     let rivals: Vec<_> = cases
@@ -198,7 +196,7 @@ fn compare_with_peers(rows: &mut [Row]) {
             .collect();
         peers.sort_by(|a, b| a.ns.total_cmp(&b.ns));
         let ns = row.ns;
-        let ratio = |peer: &&Row| (peer.ns / ns * 100.0).round() / 100.0;
+        let ratio = |peer: &&Row| rounded(peer.ns / ns, 2);
         row.best_peer = peers.first().map(|peer| peer.label.implementation.clone());
         row.times_best_peer = peers.first().map(ratio);
         row.times_oqs = peers

@@ -2,6 +2,7 @@
 
 pub(crate) mod catalog;
 pub(crate) mod endpoint;
+pub(crate) mod flags;
 pub(crate) mod in_memory;
 pub(crate) mod ours;
 pub(crate) mod over_tcp;

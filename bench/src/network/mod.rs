@@ -22,7 +22,8 @@ pub(crate) use self::lane::Shape;
 pub(crate) use self::link::{Link, LinkKind};
 pub(crate) use self::quantile::Estimate;
 pub(crate) use self::row::{Row, ensure_none_failed, warn_of_lag};
-use crate::lab::scenario::{List, Scenario, ScenarioArgs, list};
+use crate::lab::flags::{List, ScenarioArgs, list};
+use crate::lab::scenario::Scenario;
 use crate::lab::{catalog, published, wrong_usage};
 use crate::{machine, output, sizes};
 

@@ -16,7 +16,8 @@ use serde::Serialize;
 
 use self::provenance::Provenance;
 use crate::lab::catalog;
-use crate::lab::scenario::{Scenario, ScenarioArgs};
+use crate::lab::flags::ScenarioArgs;
+use crate::lab::scenario::Scenario;
 use crate::network::{self, LinkArgs, calibrate};
 use crate::{handshake, kem, machine, output, sizes};
 

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use fastrand::Rng;
 use sntrup_batch::{Backend, ParameterSet, Sntrup};
 
-use super::{Row, THRESHOLD, largest_t, random_unless};
+use super::{COINS, CONTROL, KEYS, Row, VALIDITY, largest_t, random_unless};
 
 /// The sets share all their code, so one stands for the three. In this one a candidate g is almost
 /// never thrown away, which would rightly show in the time of key generation.
@@ -60,19 +60,12 @@ pub(super) fn tests(backend: Backend, samples: usize) -> [Row; 5] {
             .all(|byte| black_box(*byte) == *byte)
     });
 
-    let row = |test, control, t: f64| Row {
-        algorithm: SET.name(),
-        implementation: format!("ours-{backend}"),
-        test,
-        control,
-        t,
-        leak: t >= THRESHOLD,
-    };
-    [
-        row("decaps, valid against invalid ciphertexts", false, validity),
-        row("decaps, fixed against random keys", false, keys),
-        row("encaps, fixed against random coins", false, coins),
-        row("batch keygen, fixed against random seeds", false, seeds),
-        row("control, a planted early exit", true, planted),
-    ]
+    let results = [
+        (VALIDITY, validity),
+        (KEYS, keys),
+        (COINS, coins),
+        ("batch keygen, fixed against random seeds", seeds),
+        (CONTROL, planted),
+    ];
+    results.map(|(test, t)| Row::new(SET.name(), backend, test, t))
 }

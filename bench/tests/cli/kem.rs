@@ -1,6 +1,6 @@
 use mlkem_avx512::Backend;
 
-use crate::{bench, json_rows, stderr};
+use crate::{OPERATIONS, bench, json_rows, stderr};
 
 #[test]
 fn kem_compares_every_operation_on_every_back_end_with_a_peer() {
@@ -10,14 +10,7 @@ fn kem_compares_every_operation_on_every_back_end_with_a_peer() {
     assert!(output.status.success(), "{}", stderr(&output));
     let rows = json_rows(&output);
     for backend in Backend::available() {
-        for operation in [
-            "keygen",
-            "keygen-batch",
-            "encaps",
-            "encaps-prepared",
-            "decaps",
-            "decaps-prepared",
-        ] {
+        for operation in OPERATIONS {
             let ours = format!("ours-{backend}");
             let row = rows
                 .iter()

@@ -9,6 +9,15 @@ mod sntrup;
 
 use std::process::{Command, Output};
 
+const OPERATIONS: [&str; 6] = [
+    "keygen",
+    "keygen-batch",
+    "encaps",
+    "encaps-prepared",
+    "decaps",
+    "decaps-prepared",
+];
+
 fn bench(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kemtls-bench"));
     command.args(args).env_remove("MLKEM_BACKEND");

@@ -1,26 +1,18 @@
 //! The `sntrup` command, and sntrup761 against liboqs.
 
-use crate::{bench, json_rows};
+use crate::{OPERATIONS, bench, json_rows};
 
 #[test]
 fn the_quick_table_has_every_operation_of_every_set() {
     let mut command = bench(&["sntrup", "--quick", "--json"]);
     let rows = json_rows(&command.env("MLKEM_BACKEND", "portable").output().unwrap());
-    let operations = [
-        "keygen",
-        "keygen-batch",
-        "encaps",
-        "encaps-prepared",
-        "decaps",
-        "decaps-prepared",
-    ];
     let ours: Vec<_> = rows
         .iter()
         .filter(|row| row["implementation"] != "oqs")
         .collect();
-    assert_eq!(ours.len(), 3 * operations.len());
+    assert_eq!(ours.len(), 3 * OPERATIONS.len());
     for (rows, algorithm) in ours.chunks(6).zip(["sntrup653", "sntrup761", "sntrup857"]) {
-        for (row, operation) in rows.iter().zip(operations) {
+        for (row, operation) in rows.iter().zip(OPERATIONS) {
             assert_eq!(row["algorithm"], algorithm);
             assert_eq!(row["operation"], operation);
             assert_eq!(row["implementation"], "ours-portable");
