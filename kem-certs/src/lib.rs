@@ -1,37 +1,14 @@
-//! X.509 for KEM keys: key files, issuing, validation, revocation and proof of possession.
+#![doc = include_str!("../README.md")]
 //!
-//! ML-KEM keys and certificates follow RFC 9935, and ML-DSA ones RFC 9881. Every algorithm comes
-//! from the table in [`kem_suite`], so one that is added there can be used here.
-//!
-//! ```
-//! use kem_certs::pki_types::UnixTime;
-//! use kem_certs::{Authority, CaParams, Credential, LeafParams, PrivateKey, Purpose, Verifier};
-//! use kem_suite::{AuthKem, KeyAlgorithm, SignatureAlgorithm};
-//!
-//! let root = Authority::root(SignatureAlgorithm::ML_DSA_65, &CaParams::new("Example Root"))?;
-//! let key = PrivateKey::generate(KeyAlgorithm::Kem(AuthKem::ML_KEM_768))?;
-//! let params = LeafParams::new(Purpose::Server, ["db.example".parse()?]);
-//! let credential = Credential::new(vec![root.issue(key.public_key(), &params)?], key)?;
-//!
-//! let verifier = Verifier::builder().roots([root.certificate().clone()]).build()?;
-//! let leaf = verifier.verify_server(credential.chain(), &"db.example".try_into()?, UnixTime::now())?;
-//! assert_eq!(leaf.public_key(), credential.key().public_key());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+//! ## Where to start
 //!
 //! | To | Use |
 //! |---|---|
-//! | load keys, chains and CRLs | [`files`], or [`PrivateKey::parse`] and [`files::parse_chain`] for bytes |
+//! | load keys, chains and CRLs | [`files`]; for bytes, [`PrivateKey::parse`] and [`files::parse_chain`] |
 //! | validate a chain | [`Verifier`] |
 //! | issue certificates and CRLs | [`Authority`] |
 //! | have a requester prove that it holds a KEM key | [`enroll`] |
 //! | show what a file holds | [`Document`], [`CertificateInfo`], [`CrlInfo`] |
-//!
-//! # Features
-//!
-//! - `encrypted-keys`: private keys under a passphrase.
-//! - `idna`: [`Name`] converts international domain names to their `xn--` form.
-
 #![forbid(unsafe_code)]
 
 mod credential;
