@@ -2,9 +2,9 @@
 
 #![cfg(unix)]
 
-mod docs;
 mod durability;
 mod enroll;
+mod help;
 mod issue;
 mod openssl;
 mod revoke;
