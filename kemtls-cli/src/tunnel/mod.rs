@@ -141,7 +141,7 @@ impl TunnelFlags {
         }
     }
 
-    /// A client would make another connection for each, up to the cap.
+    /// Each connection would come back to us; at a client, until the cap is reached.
     fn check_no_loop(&self) -> Result<(), Failure> {
         let spelling = |address: &Address| address.to_string().replace("localhost:", "127.0.0.1:");
         match spelling(&self.listen) == spelling(&self.target) {

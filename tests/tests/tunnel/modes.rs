@@ -172,7 +172,7 @@ fn every_hop_can_be_a_unix_socket() {
 
     for (path, cause) in [("service", "in use"), ("server.key", "no socket")] {
         let line =
-            format!("kemtls tunnel server --target unix:service {ANONYMOUS} --listen unix:{path}");
+            format!("kemtls tunnel server --target unix:middle {ANONYMOUS} --listen unix:{path}");
         scratch.run(&line, "").failed(1, &[path, cause]);
         assert!(scratch.path(path).exists());
     }
