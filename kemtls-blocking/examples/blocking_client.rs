@@ -7,7 +7,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use kem_certs::{Verifier, files};
-use kemtls_blocking::core::ClientConfig;
+use kemtls_core::ClientConfig;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();

@@ -9,7 +9,7 @@
 //! use std::time::Duration;
 //!
 //! use kem_certs::{Authority, CaParams, Credential, LeafParams, PrivateKey, Purpose, Verifier};
-//! use kemtls_blocking::core::{ClientConfig, ServerConfig};
+//! use kemtls_core::{ClientConfig, ServerConfig};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let ca = Authority::root("ML-DSA-65".parse()?, &CaParams::new("Example CA"))?;
@@ -43,6 +43,6 @@
 mod stream;
 mod tcp;
 
-pub use kemtls_core as core;
+pub use kemtls_core;
 pub use stream::Stream;
 pub use tcp::{accept, connect};

@@ -19,8 +19,8 @@ const READ_LEN: usize = 17 << 10;
 /// Dropping it sends nothing, and the peer sees a cut. Call [`close`](Self::close) first.
 #[derive(Debug)]
 pub struct Stream<IO> {
-    pub(crate) io: IO,
-    pub(crate) connection: Connection,
+    io: IO,
+    connection: Connection,
     transport_needs_flush: bool,
 }
 
@@ -47,6 +47,11 @@ impl<IO> Stream<IO> {
     /// The transport. Reading or writing it breaks the connection.
     pub fn get_mut(&mut self) -> &mut IO {
         &mut self.io
+    }
+
+    /// The transport and the connection, which keeps whatever is unsent or unread.
+    pub fn into_inner(self) -> (IO, Connection) {
+        (self.io, self.connection)
     }
 
     /// Queues a `KeyUpdate`, as [`Connection::update_keys`] does.

@@ -49,7 +49,7 @@ fn handshake(
     let (read_timeout, write_timeout) = (socket.read_timeout()?, socket.write_timeout()?);
     let mut stream = Stream::new(connection, Deadline::after(timeout, &socket));
     if let Err(error) = stream.confirm() {
-        let failure = stream.connection.error();
+        let failure = stream.connection().error();
         if failure.is_some_and(|e| e.alert().is_some() && !matches!(e, Error::AlertReceived(_))) {
             // Closing a socket that has unread input resets it, and the peer may lose our alert.
             let _ = socket.shutdown(Shutdown::Write);
@@ -57,7 +57,7 @@ fn handshake(
         }
         return Err(error);
     }
-    let connection = stream.connection;
+    let (_, connection) = stream.into_inner();
     socket.set_read_timeout(read_timeout)?;
     socket.set_write_timeout(write_timeout)?;
     Ok(Stream::new(connection, socket))

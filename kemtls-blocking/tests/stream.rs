@@ -7,11 +7,11 @@ use std::thread::{sleep, spawn};
 use std::time::{Duration, SystemTime};
 
 use kem_certs::{Authority, CaParams, Credential, LeafParams, PrivateKey, Purpose, Verifier};
-use kemtls_blocking::core::{
+use kemtls_blocking::{Stream, accept, connect};
+use kemtls_core::{
     Alert, ClientConfig, Connection, ConnectionOptions, Error, Mode, ServerConfig, Standing,
     StoredKey,
 };
-use kemtls_blocking::{Stream, accept, connect};
 use kemtls_pdk::{Keyring, KnownKeys, ReplayCache};
 
 const TIMEOUT: Duration = Duration::from_secs(30);

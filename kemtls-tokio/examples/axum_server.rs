@@ -7,8 +7,8 @@ use axum::Router;
 use axum::extract::ConnectInfo;
 use axum::routing::get;
 use kem_certs::{Verifier, files};
+use kemtls_core::{PeerIdentity, ServerConfig};
 use kemtls_tokio::axum::{ClientInfo, Listener};
-use kemtls_tokio::core::{PeerIdentity, ServerConfig};
 use tokio::net::TcpListener;
 
 #[tokio::main(flavor = "current_thread")]

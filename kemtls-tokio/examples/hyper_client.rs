@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use kem_certs::{Verifier, files};
-use kemtls_tokio::core::ClientConfig;
+use kemtls_core::ClientConfig;
 use kemtls_tokio::hyper::HttpsConnector;
 
 #[tokio::main(flavor = "current_thread")]

@@ -10,7 +10,7 @@
 //!     format!("hello, {:?}", client.identity().map(|identity| identity.names()))
 //! }
 //!
-//! # async fn serve(config: kemtls_tokio::core::ServerConfig) -> std::io::Result<()> {
+//! # async fn serve(config: kemtls_core::ServerConfig) -> std::io::Result<()> {
 //! let listener = Listener::new(tokio::net::TcpListener::bind("127.0.0.1:4433").await?, config);
 //! let app = Router::new().route("/", get(greet));
 //! axum::serve(listener, app.into_make_service_with_connect_info::<ClientInfo>()).await

@@ -3,7 +3,7 @@
 //! ```no_run
 //! use hyper_util::client::legacy::Client;
 //! use hyper_util::rt::TokioExecutor;
-//! use kemtls_tokio::core::ClientConfig;
+//! use kemtls_core::ClientConfig;
 //! use kemtls_tokio::hyper::HttpsConnector;
 //!
 //! # async fn fetch(roots: kem_certs::Verifier) -> Result<(), Box<dyn std::error::Error>> {
@@ -34,8 +34,8 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// Connects to `https` URLs over the transport `T`, and refuses all others.
 ///
 /// HTTP/2 is used when ALPN settles on `h2`. Each response's extensions hold the handshake's
-/// [`Summary`](crate::core::Summary). They hold the server's
-/// [`PeerIdentity`](crate::core::PeerIdentity) too if it was confirmed before the first request,
+/// [`Summary`](kemtls_core::Summary). They hold the server's
+/// [`PeerIdentity`](kemtls_core::PeerIdentity) too if it was confirmed before the first request,
 /// which [`Connector::wait_for_confirmation`] ensures.
 #[derive(Clone, Debug)]
 #[must_use]

@@ -6,7 +6,7 @@
 //!
 //! ```
 //! use kem_certs::{Authority, CaParams, Credential, LeafParams, PrivateKey, Purpose, Verifier};
-//! use kemtls_tokio::core::{ClientConfig, ServerConfig};
+//! use kemtls_core::{ClientConfig, ServerConfig};
 //! use kemtls_tokio::{Acceptor, Connector};
 //! use tokio::io::{AsyncReadExt, AsyncWriteExt};
 //!
@@ -52,5 +52,5 @@ mod stream;
 mod wakers;
 
 pub use endpoint::{Acceptor, Connector};
-pub use kemtls_core as core;
+pub use kemtls_core;
 pub use stream::Stream;

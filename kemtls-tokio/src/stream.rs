@@ -107,6 +107,11 @@ impl<IO> Stream<IO> {
         &mut self.io
     }
 
+    /// The transport and the connection, which keeps whatever is unsent or unread.
+    pub fn into_inner(self) -> (IO, Connection) {
+        (self.io, self.connection)
+    }
+
     /// Queues a `KeyUpdate`, as [`Connection::update_keys`] does.
     pub fn update_keys(&mut self) -> io::Result<()> {
         Ok(self.connection.update_keys()?)

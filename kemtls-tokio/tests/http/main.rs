@@ -14,10 +14,8 @@ use hyper::{Request, Response, Version};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use kem_certs::{Authority, CaParams, Credential, LeafParams, PrivateKey, Purpose, Verifier};
+use kemtls_core::{ClientConfig, ClientConfigBuilder, Mode, PeerIdentity, ServerConfig, Summary};
 use kemtls_tokio::axum::{ClientInfo, Listener};
-use kemtls_tokio::core::{
-    ClientConfig, ClientConfigBuilder, Mode, PeerIdentity, ServerConfig, Summary,
-};
 use kemtls_tokio::hyper::HttpsConnector;
 use kemtls_tokio::{Acceptor, Connector};
 use tokio::io::AsyncReadExt;
