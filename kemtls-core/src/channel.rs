@@ -15,6 +15,9 @@ use crate::{
     Summary,
 };
 
+/// Room for a message with one ML-KEM ciphertext, so that writing it allocates once.
+const USUAL_MESSAGE_LEN: usize = 1792;
+
 pub(crate) struct Channel {
     pub(crate) side: Side,
     pub(crate) dialect: Dialect,
@@ -71,6 +74,9 @@ impl Channel {
     /// Queues a message that is in no transcript. Returns where it begins in the flight.
     pub(crate) fn send_untracked(&mut self, message: &impl Outgoing) -> usize {
         let start = self.outgoing.flight.len();
+        if start == 0 {
+            self.outgoing.flight.reserve(USUAL_MESSAGE_LEN);
+        }
         message.write(self.dialect, &mut self.outgoing.flight);
         self.observe_sent(start);
         start

@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
-use aws_lc_rs::{digest, hmac};
+use aws_lc_rs::digest;
 use zeroize::{Zeroize, Zeroizing};
 
+use super::hmac::HmacKey;
 use crate::msgs::Reader;
 use crate::{CipherSuite, Error};
 
@@ -26,7 +27,10 @@ impl HashFunction {
     }
 
     pub(crate) fn len(self) -> usize {
-        self.algorithm().output_len
+        match self {
+            Self::Sha256 => digest::SHA256_OUTPUT_LEN,
+            Self::Sha384 => digest::SHA384_OUTPUT_LEN,
+        }
     }
 
     pub(crate) fn zeros(self) -> &'static [u8] {
@@ -82,44 +86,37 @@ impl Secret {
 
 impl Drop for Secret {
     fn drop(&mut self) {
-        self.bytes.zeroize();
+        // `Zeroize` would write the bytes one by one.
+        self.bytes.fill(0);
+        zeroize::optimization_barrier(&self.bytes);
     }
 }
 
 /// A secret set up as an HMAC key, so that each derivation from it costs two compressions.
-pub(crate) struct Prk {
-    hash: HashFunction,
-    key: hmac::Key,
-}
+pub(crate) struct Prk(HmacKey);
 
 impl Prk {
     pub(crate) const MAX_LABEL_LEN: usize = 255 - LABEL_PREFIX.len();
 
     pub(crate) fn new(hash: HashFunction, secret: &[u8]) -> Self {
-        let algorithm = match hash {
-            HashFunction::Sha256 => hmac::HMAC_SHA256,
-            HashFunction::Sha384 => hmac::HMAC_SHA384,
-        };
-        let key = hmac::Key::new(algorithm, secret);
-        Self { hash, key }
+        Self(HmacKey::new(hash, secret))
     }
 
     pub(crate) fn hash(&self) -> HashFunction {
-        self.hash
+        self.0.hash()
     }
 
     /// With a salt as the key, this is `HKDF-Extract`.
     pub(crate) fn mac(&self, input: &[u8]) -> Secret {
-        let mut secret = Secret::zeroed(self.hash);
-        hmac::sign_to_buffer(&self.key, input, &mut secret.bytes[..self.hash.len()])
-            .expect("the buffer has the hash's length");
+        let mut secret = Secret::zeroed(self.hash());
+        self.0.sign(input, &mut secret.bytes[..self.hash().len()]);
         secret
     }
 
     /// `HKDF-Expand-Label` to one hash length.
     pub(crate) fn derive(&self, label: &str, context: &[u8]) -> Secret {
-        let mut secret = Secret::zeroed(self.hash);
-        let out = &mut secret.bytes[..self.hash.len()];
+        let mut secret = Secret::zeroed(self.hash());
+        let out = &mut secret.bytes[..self.hash().len()];
         self.expand(label.as_bytes(), context, out);
         secret
     }
@@ -127,10 +124,10 @@ impl Prk {
     /// `HKDF-Expand-Label`. The caller keeps the label, context and output within its limits.
     pub(crate) fn expand(&self, label: &[u8], context: &[u8], out: &mut [u8]) {
         debug_assert!(label.len() <= Self::MAX_LABEL_LEN && context.len() <= 255);
-        debug_assert!(out.len() <= 255 * self.hash.len());
+        debug_assert!(out.len() <= 255 * self.hash().len());
         // The HMAC's input: room for the previous block, then HkdfLabel, then a counter.
         let mut input = [0; MAX_HASH_LEN + 2 + 256 + 256 + 1];
-        let hash_len = self.hash.len();
+        let hash_len = self.hash().len();
         let mut end = hash_len;
         for part in [
             &(out.len() as u16).to_be_bytes()[..],

@@ -6,6 +6,7 @@
 //! ```
 
 mod hkdf;
+mod hmac;
 mod keys;
 mod transcript;
 
