@@ -68,11 +68,13 @@ fn rewrite(kind: MessageKind, body: &[u8]) -> Result<Vec<u8>, Error> {
 /// Keeps what our own client could have said.
 fn write_client_hello(hello: &ClientHello<'_>) -> Vec<u8> {
     let extras = &hello.extras;
-    let binders = extras.tickets.iter().map(|offer| 1 + offer.binder.len());
-    assert!(extras.tickets.is_empty() || extras.binders_len == 2 + binders.sum::<usize>());
+    let binders = extras.tickets().map(|offer| 1 + offer.binder.len());
+    let ticket = extras.tickets().next();
+    assert!(ticket.is_none() || extras.binders_len == 2 + binders.sum::<usize>());
     let schemes = extras.schemes.map(|schemes| schemes.iter().collect());
-    let alpn: Vec<_> = extras.alpn.iter().map(|id| id.to_vec()).collect();
-    let cached = extras.cached_certificates.first();
+    let alpn = extras.alpn.iter().flat_map(|list| list.iter());
+    let alpn: Vec<_> = alpn.map(<[u8]>::to_vec).collect();
+    let cached = extras.cached_certificates().next();
     write(&ClientOffer {
         random: hello.random,
         session_id: hello.session_id,
@@ -88,7 +90,7 @@ fn write_client_hello(hello: &ClientHello<'_>) -> Vec<u8> {
         stored_key: extras.stored_key,
         early_auth: extras.early_auth,
         early_data_time: extras.early_data_time,
-        wants_tickets: extras.wants_tickets() || !extras.tickets.is_empty(),
-        ticket: extras.tickets.first().copied(),
+        wants_tickets: extras.wants_tickets() || ticket.is_some(),
+        ticket,
     })
 }

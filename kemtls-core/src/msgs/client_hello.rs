@@ -3,7 +3,7 @@
 use kem_suite::{Group, KeyShare};
 
 use super::extensions::{self as ext, CACHED_CERTIFICATE};
-use super::{Codes, MessageKind, Outgoing, Put, Reader, TLS_1_2, TLS_1_3};
+use super::{Codes, Items, MessageKind, Outgoing, Put, Reader, TLS_1_2, TLS_1_3};
 use crate::{CipherSuite, Error, Incompatibility, Violation};
 
 const HOST_NAME: u8 = 0;
@@ -142,7 +142,7 @@ pub(crate) struct ClientHello<'a> {
     pub(crate) session_id: &'a [u8],
     pub(crate) cipher_suites: Codes<'a>,
     pub(crate) groups: Codes<'a>,
-    pub(crate) key_shares: Vec<(u16, &'a [u8])>,
+    pub(crate) key_shares: Items<'a, (u16, &'a [u8])>,
     pub(crate) extras: Extras<'a>,
 }
 
@@ -151,16 +151,23 @@ pub(crate) struct ClientHello<'a> {
 pub(crate) struct Extras<'a> {
     pub(crate) server_name: Option<&'a [u8]>,
     pub(crate) schemes: Option<Codes<'a>>,
-    pub(crate) alpn: Vec<&'a [u8]>,
-    pub(crate) cached_certificates: Vec<&'a [u8]>,
+    pub(crate) alpn: Option<Items<'a, &'a [u8]>>,
+    /// The type and hash of each object.
+    cached_info: Option<Items<'a, (u8, &'a [u8])>>,
     pub(crate) stored_key: Option<StoredAuthKey<'a>>,
     pub(crate) early_auth: bool,
     pub(crate) early_data: bool,
     pub(crate) early_data_time: Option<u64>,
     psk_modes: Option<&'a [u8]>,
-    pub(crate) tickets: Vec<TicketOffer<'a>>,
+    tickets: Option<Tickets<'a>>,
     /// The bytes from the end of the message that the binders do not cover.
     pub(crate) binders_len: usize,
+}
+
+/// As many binders as identities.
+struct Tickets<'a> {
+    identities: Items<'a, (&'a [u8], u32)>,
+    binders: Items<'a, &'a [u8]>,
 }
 
 impl<'a> ClientHello<'a> {
@@ -180,13 +187,13 @@ impl<'a> ClientHello<'a> {
         // Before TLS 1.3 a hello could end here.
         if !reader.is_empty() {
             ext::walk(reader, |extension, contents| {
-                if !extras.tickets.is_empty() {
+                if extras.tickets.is_some() {
                     return Err(Violation::MisplacedExtension.into());
                 }
                 match extension {
                     ext::SUPPORTED_VERSIONS => versions = Some(contents.codes::<1>()?),
                     ext::SUPPORTED_GROUPS => groups = Some(contents.codes::<2>()?),
-                    ext::KEY_SHARE => key_shares = Some(contents.list::<2, _>(read_key_share)?),
+                    ext::KEY_SHARE => key_shares = Some(contents.items::<2, _>(read_key_share)?),
                     _ => extras.read(extension, contents)?,
                 }
                 Ok(())
@@ -214,7 +221,7 @@ impl<'a> ClientHello<'a> {
         let mut shares = self.key_shares.iter();
         shares
             .find(|(code, _)| *code == group.code())
-            .map(|(_, share)| *share)
+            .map(|(_, share)| share)
     }
 }
 
@@ -233,12 +240,13 @@ impl<'a> Extras<'a> {
                 names.ensure(name_type == HOST_NAME && names.is_empty())?;
             }
             ext::SIGNATURE_ALGORITHMS => self.schemes = Some(contents.codes::<2>()?),
-            ext::ALPN => self.alpn = contents.filled_list::<2, _>(Reader::filled_bytes::<1>)?,
+            ext::ALPN => {
+                self.alpn = Some(contents.filled_items::<2, _>(Reader::filled_bytes::<1>)?)
+            }
             ext::CACHED_INFO => {
                 let objects = contents
-                    .filled_list::<2, _>(|list| Ok((list.u8()?, list.filled_bytes::<1>()?)))?;
-                let chains = objects.iter().filter(|(of, _)| *of == CACHED_CERTIFICATE);
-                self.cached_certificates = chains.map(|(_, hash)| *hash).collect();
+                    .filled_items::<2, _>(|list| Ok((list.u8()?, list.filled_bytes::<1>()?)))?;
+                self.cached_info = Some(objects);
             }
             ext::STORED_AUTH_KEY => {
                 self.stored_key = Some(StoredAuthKey {
@@ -258,24 +266,37 @@ impl<'a> Extras<'a> {
 
     fn read_tickets(&mut self, contents: &mut Reader<'a>) -> Result<(), Error> {
         let identities =
-            contents.filled_list::<2, _>(|list| Ok((list.filled_bytes::<2>()?, list.u32()?)))?;
+            contents.filled_items::<2, _>(|list| Ok((list.filled_bytes::<2>()?, list.u32()?)))?;
         self.binders_len = contents.len();
-        let binders = contents.filled_list::<2, _>(Reader::filled_bytes::<1>)?;
+        let binders = contents.filled_items::<2, _>(Reader::filled_bytes::<1>)?;
         if identities.len() != binders.len() {
             return Err(Violation::BadTicketOffer.into());
         }
-        let pairs = identities.into_iter().zip(binders);
-        self.tickets
-            .extend(pairs.map(|((ticket, obfuscated_age), binder)| TicketOffer {
-                ticket,
-                obfuscated_age,
-                binder,
-            }));
+        self.tickets = Some(Tickets {
+            identities,
+            binders,
+        });
         Ok(())
     }
 
+    pub(crate) fn tickets(&self) -> impl Iterator<Item = TicketOffer<'a>> {
+        let lists = self.tickets.iter();
+        let pairs = lists.flat_map(|lists| lists.identities.iter().zip(lists.binders.iter()));
+        pairs.map(|((ticket, obfuscated_age), binder)| TicketOffer {
+            ticket,
+            obfuscated_age,
+            binder,
+        })
+    }
+
+    /// The hashes of the `Certificate` messages that the client says it has.
+    pub(crate) fn cached_certificates(&self) -> impl Iterator<Item = &'a [u8]> {
+        let objects = self.cached_info.iter().flat_map(Items::iter);
+        objects.filter_map(|(of, hash)| (of == CACHED_CERTIFICATE).then_some(hash))
+    }
+
     fn check_combination(&self) -> Result<(), Violation> {
-        let (has_key, has_ticket) = (self.stored_key.is_some(), !self.tickets.is_empty());
+        let (has_key, has_ticket) = (self.stored_key.is_some(), self.tickets.is_some());
         if (self.early_auth && !has_key) || (has_key && has_ticket) {
             return Err(Violation::ConflictingExtensions);
         }

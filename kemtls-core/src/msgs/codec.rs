@@ -108,13 +108,27 @@ impl<'a> Reader<'a> {
         Ok(items)
     }
 
-    /// As [`Self::list`], for a vector that may not be empty.
-    pub(crate) fn filled_list<const N: usize, T>(
+    /// As [`Self::list`], for a vector that can have thousands of items. They stay where they lie.
+    pub(crate) fn items<const N: usize, T>(
         &mut self,
-        item: impl FnMut(&mut Self) -> Result<T, Error>,
-    ) -> Result<Vec<T>, Error> {
-        let items = self.list::<N, T>(item)?;
-        self.ensure(!items.is_empty())?;
+        read: ReadItem<'a, T>,
+    ) -> Result<Items<'a, T>, Error> {
+        let encoded = self.nested::<N>()?;
+        let (mut rest, mut len) = (encoded.clone(), 0);
+        while !rest.is_empty() {
+            read(&mut rest)?;
+            len += 1;
+        }
+        Ok(Items { encoded, read, len })
+    }
+
+    /// As [`Self::items`], for a vector that may not be empty.
+    pub(crate) fn filled_items<const N: usize, T>(
+        &mut self,
+        read: ReadItem<'a, T>,
+    ) -> Result<Items<'a, T>, Error> {
+        let items = self.items::<N, T>(read)?;
+        self.ensure(items.len > 0)?;
         Ok(items)
     }
 
@@ -122,6 +136,26 @@ impl<'a> Reader<'a> {
         let (pairs, odd_byte) = self.filled_bytes::<N>()?.as_chunks();
         self.ensure(odd_byte.is_empty())?;
         Ok(Codes(pairs))
+    }
+}
+
+type ReadItem<'a, T> = fn(&mut Reader<'a>) -> Result<T, Error>;
+
+/// A vector whose items are all well formed. Each walk over it reads them again.
+pub(crate) struct Items<'a, T> {
+    encoded: Reader<'a>,
+    read: ReadItem<'a, T>,
+    len: usize,
+}
+
+impl<'a, T> Items<'a, T> {
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = T> + use<'a, T> {
+        let (mut rest, read) = (self.encoded.clone(), self.read);
+        (0..self.len).map_while(move |_| read(&mut rest).ok())
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) fn describe(
     match kind {
         MessageKind::ClientHello => {
             if let Ok(hello) = ClientHello::parse(body) {
-                for (_, share) in hello.key_shares {
+                for (_, share) in hello.key_shares.iter() {
                     add(FieldKind::EphemeralKey, share.len());
                 }
                 if let Some(stored) = hello.extras.stored_key {

@@ -14,6 +14,7 @@ pub(crate) use certificate::{
     CachedCertificate, Certificate, CertificateRequest, EncodedCertificate,
 };
 pub(crate) use client_hello::{ClientHello, ClientOffer, StoredAuthKey, TicketOffer};
+use codec::Items;
 pub(crate) use codec::{Codes, Put, Reader};
 pub(crate) use fields::describe;
 pub(crate) use server_hello::{EncryptedExtensions, HelloReply, HelloRetryRequest, ServerHello};

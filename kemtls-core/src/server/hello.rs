@@ -145,8 +145,8 @@ fn begin_full(
         aligned,
         channel,
     )?;
-    let offered_hashes = &hello.extras.cached_certificates;
-    let cached = !by_kem && offered_hashes.contains(&&own.certificate.hash[..]);
+    let mut offered_hashes = hello.extras.cached_certificates();
+    let cached = !by_kem && offered_hashes.any(|hash| hash == own.certificate.hash);
     // RFC 6066 asks for the acknowledgement when the name guided the choice of certificate.
     let had_choice = handshake.config.0.settings.identities.len() > 1;
     let extensions = EncryptedExtensions {

@@ -51,11 +51,13 @@ pub(super) fn alpn(
     config: &ServerSettings,
     hello: &ClientHello<'_>,
 ) -> Result<Option<Box<[u8]>>, Error> {
-    let (ours, theirs) = (&config.settings.alpn, &hello.extras.alpn);
-    if ours.is_empty() || theirs.is_empty() {
+    let ours = &config.settings.alpn;
+    let Some(theirs) = hello.extras.alpn.as_ref().filter(|_| !ours.is_empty()) else {
         return Ok(None);
-    }
-    let common = ours.iter().find(|name| theirs.contains(&name.as_slice()));
+    };
+    let common = ours
+        .iter()
+        .find(|name| theirs.iter().any(|offered| offered == *name));
     Ok(Some(common.ok_or(Incompatibility::Alpn)?.as_slice().into()))
 }
 

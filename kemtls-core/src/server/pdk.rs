@@ -58,7 +58,8 @@ pub(super) fn accept(
         && config.replay_guard.is_some()
         && early_auth == offer.early_auth
         && first_suite
-        && channel.summary.alpn.as_deref() == offer.alpn.first().copied();
+        && channel.summary.alpn.as_deref()
+            == offer.alpn.as_ref().and_then(|list| list.iter().next());
     let millis = offer.early_data_time.filter(|_| early_data_possible);
     let sent_at =
         millis.and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms)));

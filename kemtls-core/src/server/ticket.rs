@@ -89,7 +89,7 @@ pub(super) fn redeem(
     let Some(keys) = keys.filter(|_| hello.extras.wants_tickets()) else {
         return Ok(None);
     };
-    for (index, offer) in (0..MOST_TICKETS_TRIED).zip(&hello.extras.tickets) {
+    for (index, offer) in (0..MOST_TICKETS_TRIED).zip(hello.extras.tickets()) {
         let Some(contents) = keys.open(offer.ticket) else {
             continue;
         };

@@ -166,7 +166,7 @@ impl Trace {
             .groups(hello.groups.iter().flat_map(Group::from_code))
             .cipher_suites(hello.cipher_suites.iter().flat_map(CipherSuite::from_code))
             .peer_algorithms(kems(hello))
-            .alpn(hello.extras.alpn.iter().copied());
+            .alpn(hello.extras.alpn.iter().flat_map(|list| list.iter()));
         if let Some(credential) = self.credential(Side::Client) {
             builder = builder.credential(credential);
         }
@@ -176,7 +176,7 @@ impl Trace {
         let mut config = builder.build().unwrap();
         let inner = Arc::get_mut(&mut config.0).unwrap();
         inner.settings.certificate_schemes = CERTIFICATE_SCHEMES.into();
-        inner.first_share = Group::from_code(hello.key_shares[0].0);
+        inner.first_share = Group::from_code(hello.key_shares.iter().next().unwrap().0);
         let randomness = self.randomness(Side::Client, inner.first_share);
         let options = ConnectionOptions::new().early_data(self.early_data());
         let server_name = ServerName::try_from(self.0["server_name"].as_str().unwrap());
@@ -200,7 +200,7 @@ impl Trace {
         }
         let builder = builder
             .peer_algorithms(kems(hello))
-            .alpn(hello.extras.alpn.iter().copied());
+            .alpn(hello.extras.alpn.iter().flat_map(|list| list.iter()));
         let mut config = builder
             .early_data(Arc::new(SameMillisecond))
             .build()
