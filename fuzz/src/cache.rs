@@ -61,7 +61,7 @@ pub fn check(input: &[u8]) {
         return check_certificate(input.to_vec().into(), genuine);
     }
     fs::write(&genuine.path, input).unwrap();
-    match open().get(&server_name(), now()) {
+    match open().get(&server_name(), now()).unwrap() {
         // The checksum stands in the way of any other entry.
         Some(key) => {
             assert_eq!(key.standing(), Standing::Learned);
@@ -77,7 +77,7 @@ fn check_certificate(leaf: CertificateDer<'static>, genuine: &Genuine) {
         return;
     };
     open().learn(&server_name(), key.clone(), now());
-    let loaded = open().get(&server_name(), now()).unwrap();
+    let loaded = open().get(&server_name(), now()).unwrap().unwrap();
     assert_eq!(loaded.chain(), key.chain());
     let was_used = mode_against(&genuine.server) == Mode::KemtlsPdk;
     assert_eq!(was_used, leaf == genuine.leaf);

@@ -111,7 +111,7 @@ pub(crate) fn describe(connection: &Connection) -> String {
     match summary.early_data() {
         OfferStatus::Accepted => parts.push("0-RTT accepted".into()),
         OfferStatus::Declined => parts.push("0-RTT declined".into()),
-        OfferStatus::NotOffered | OfferStatus::Pending => {}
+        _ => {}
     }
     parts.join(", ")
 }

@@ -56,6 +56,7 @@ pub enum Dialect {
 
 /// How much a peer may send. A length past its limit is refused as soon as it is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Limits {
     pub(crate) certificate_message: u32,
     pub(crate) chain_length: u8,

@@ -20,6 +20,7 @@ const OUTPUT_LIMIT: usize = 64 << 10;
 
 /// What belongs to one connection rather than to its configuration.
 #[derive(Default)]
+#[must_use]
 pub struct ConnectionOptions {
     observer: Option<Box<dyn Observer>>,
     early_data: Vec<u8>,

@@ -5,7 +5,7 @@ use std::io;
 use kem_certs::{VerifyError, VerifyErrorKind};
 use kem_suite::KeyAlgorithm;
 
-use crate::{Alert, MessageKind};
+use crate::{Alert, KeyStoreError, MessageKind};
 
 /// Why a connection failed, or why it refused a call.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -85,6 +85,9 @@ pub enum Error {
     /// The caller asked for something that the connection cannot do.
     #[error("{0}")]
     Misuse(Misuse),
+    /// The client's [`KeyStore`](crate::KeyStore) failed, so nothing was sent.
+    #[error("cannot look up the server's key: {0}")]
+    KeyStore(KeyStoreError),
     /// One of our own cryptographic operations failed, such as drawing random bytes.
     #[error("a cryptographic operation failed: {0}")]
     Crypto(kem_suite::Error),
@@ -238,7 +241,7 @@ impl Error {
         match self {
             Self::Misuse(_) => Fault::Caller,
             Self::Truncated => Fault::Transport,
-            Self::Crypto(_) | Self::Encryption => Fault::Local,
+            Self::KeyStore(_) | Self::Crypto(_) | Self::Encryption => Fault::Local,
             _ => Fault::Peer,
         }
     }
@@ -248,6 +251,7 @@ impl Error {
             Self::AlertReceived(_)
             | Self::ClosedDuringHandshake
             | Self::Truncated
+            | Self::KeyStore(_)
             | Self::Misuse(_) => return None,
             Self::Certificate(error) => certificate_alert(error.kind()),
             Self::KeyNotAccepted(_) => Alert::UNSUPPORTED_CERTIFICATE,
@@ -323,5 +327,6 @@ wrap!(
     Incompatibility => Incompatible,
     Violation => Violation,
     Misuse => Misuse,
+    KeyStoreError => KeyStore,
     kem_suite::Error => Crypto
 );

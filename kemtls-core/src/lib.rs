@@ -73,8 +73,8 @@ mod tests;
 pub use alert::Alert;
 pub use cipher_suite::CipherSuite;
 pub use client::{
-    Authentication, ClientConfig, ClientConfigBuilder, KeyStore, Session, SessionCache,
-    SessionError, SessionStore, Standing, StoredKey,
+    Authentication, ClientConfig, ClientConfigBuilder, KeyStore, KeyStoreError, Session,
+    SessionCache, SessionError, SessionStore, Standing, StoredKey,
 };
 pub use config::{ConfigError, Dialect, Limits};
 pub use connection::{Connection, ConnectionOptions};

@@ -127,6 +127,7 @@ impl fmt::Display for Mode {
 
 /// What became of something that a client may offer in its first flight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OfferStatus {
     /// It was not sent.
     #[default]

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use kem_certs::pki_types::ServerName;
-use kemtls_core::{KeyStore, StoredKey};
+use kemtls_core::{KeyStore, KeyStoreError, StoredKey};
 
 use crate::canonical;
 use crate::directory::Directory;
@@ -59,20 +59,12 @@ impl KeyCache {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn remember(&self, name: String, entry: Entry) {
-        let mut entries = self.entries();
-        entries.insert(name, entry);
-        if entries.len() > self.capacity
-            && let Some((oldest, _)) = entries.iter().min_by_key(|(_, entry)| entry.learned_at)
-        {
-            let oldest = oldest.clone();
-            entries.remove(&oldest);
-        }
-    }
-}
-
-impl KeyStore for KeyCache {
-    fn get(&self, server_name: &ServerName<'_>, now: SystemTime) -> Option<StoredKey> {
+    /// A cache holds no pins, so an entry that cannot be read is only a miss.
+    pub(crate) fn lookup(
+        &self,
+        server_name: &ServerName<'_>,
+        now: SystemTime,
+    ) -> Option<StoredKey> {
         let name = canonical(server_name);
         if let Some(entry) = self
             .entries()
@@ -86,6 +78,27 @@ impl KeyStore for KeyCache {
             self.remember(name, entry.clone());
             entry.key
         })
+    }
+
+    fn remember(&self, name: String, entry: Entry) {
+        let mut entries = self.entries();
+        entries.insert(name, entry);
+        if entries.len() > self.capacity
+            && let Some((oldest, _)) = entries.iter().min_by_key(|(_, entry)| entry.learned_at)
+        {
+            let oldest = oldest.clone();
+            entries.remove(&oldest);
+        }
+    }
+}
+
+impl KeyStore for KeyCache {
+    fn get(
+        &self,
+        server_name: &ServerName<'_>,
+        now: SystemTime,
+    ) -> Result<Option<StoredKey>, KeyStoreError> {
+        Ok(self.lookup(server_name, now))
     }
 
     fn learn(&self, server_name: &ServerName<'_>, key: StoredKey, now: SystemTime) {

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use kem_certs::files;
 use kem_certs::pki_types::ServerName;
-use kemtls_core::{KeyStore, Standing, StoredKey};
+use kem_certs::{PublicKey, files};
+use kemtls_core::{KeyStore, KeyStoreError, Standing, StoredKey};
 
 use crate::{KeyCache, canonical};
 
@@ -15,9 +15,17 @@ use crate::{KeyCache, canonical};
 pub fn read_key(standing: Standing, path: impl AsRef<Path>) -> Result<StoredKey, kem_certs::Error> {
     let path = path.as_ref();
     files::read(path, |bytes| {
-        let key = kem_certs::PublicKey::parse(bytes)?;
-        let mut chain = files::parse_chain(bytes).unwrap_or_default().into_iter();
+        let key = PublicKey::parse(bytes)?;
+        let mut chain = match files::parse_chain(bytes) {
+            Err(kem_certs::Error::WrongKind { .. }) => Vec::new().into_iter(),
+            chain => chain?.into_iter(),
+        };
         match chain.next() {
+            Some(leaf) if PublicKey::of_certificate(&leaf)?.fingerprint() != key.fingerprint() => {
+                Err(kem_certs::Error::Malformed(
+                    "it holds a public key and a certificate for another key; keep only one".into(),
+                ))
+            }
             Some(leaf) => StoredKey::from_chain(standing, leaf, chain),
             None => Ok(StoredKey::from_key(standing, key)),
         }
@@ -82,15 +90,19 @@ impl KnownKeys {
 }
 
 impl KeyStore for KnownKeys {
-    fn get(&self, server_name: &ServerName<'_>, now: SystemTime) -> Option<StoredKey> {
+    fn get(
+        &self,
+        server_name: &ServerName<'_>,
+        now: SystemTime,
+    ) -> Result<Option<StoredKey>, KeyStoreError> {
         let cache = self.cache_for(server_name);
-        let learned = cache.and_then(|cache| cache.get(server_name, now));
-        learned.or_else(|| {
+        let learned = cache.and_then(|cache| cache.lookup(server_name, now));
+        Ok(learned.or_else(|| {
             let given = self.given(server_name)?;
             let is_current = given.standing() == Standing::Pin
                 || !self.moved_on().contains(&canonical(server_name));
             is_current.then(|| given.clone())
-        })
+        }))
     }
 
     fn learn(&self, server_name: &ServerName<'_>, key: StoredKey, now: SystemTime) {

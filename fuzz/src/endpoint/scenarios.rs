@@ -7,8 +7,9 @@ use kem_certs::pki_types::ServerName;
 use kem_certs::{Credential, Purpose};
 use kemtls_core::fuzzing::Tap;
 use kemtls_core::{
-    Authentication, CipherSuite, ClientConfig, ClientConfigBuilder, Dialect, KeyStore, Limits,
-    Mode, ReplayGuard, ServerConfig, ServerConfigBuilder, Side, Standing, StoredKey, TicketKeys,
+    Authentication, CipherSuite, ClientConfig, ClientConfigBuilder, Dialect, KeyStore,
+    KeyStoreError, Limits, Mode, ReplayGuard, ServerConfig, ServerConfigBuilder, Side, Standing,
+    StoredKey, TicketKeys,
 };
 
 use crate::pair::{OneSession, first_session};
@@ -59,8 +60,8 @@ pub(super) fn all() -> Vec<Scenario> {
 struct OneKey(StoredKey);
 
 impl KeyStore for OneKey {
-    fn get(&self, _: &ServerName<'_>, _: SystemTime) -> Option<StoredKey> {
-        Some(self.0.clone())
+    fn get(&self, _: &ServerName<'_>, _: SystemTime) -> Result<Option<StoredKey>, KeyStoreError> {
+        Ok(Some(self.0.clone()))
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use kem_certs::files;
 use kem_certs::pki_types::ServerName;
 use kemtls_core::{
-    Authentication, ClientConfig, ClientConfigBuilder, KeyStore, Standing, StoredKey,
+    Authentication, ClientConfig, ClientConfigBuilder, KeyStore, KeyStoreError, Standing, StoredKey,
 };
 use kemtls_pdk::{KeyCache, KnownKeys, read_key};
 
@@ -133,7 +133,11 @@ struct WarnOfStaleHint {
 }
 
 impl KeyStore for WarnOfStaleHint {
-    fn get(&self, server_name: &ServerName<'_>, now: SystemTime) -> Option<StoredKey> {
+    fn get(
+        &self,
+        server_name: &ServerName<'_>,
+        now: SystemTime,
+    ) -> Result<Option<StoredKey>, KeyStoreError> {
         self.keys.get(server_name, now)
     }
 

@@ -16,6 +16,7 @@ use crate::{ConfigError, KeyStore, SessionStore};
 
 /// How a client lets servers authenticate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Authentication {
     /// Only by KEM.
     #[default]

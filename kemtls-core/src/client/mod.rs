@@ -20,7 +20,7 @@ pub use config::{Authentication, ClientConfig, ClientConfigBuilder};
 pub(crate) use hello::start;
 pub(crate) use session::TicketReceiver;
 pub use session::{Session, SessionCache, SessionError, SessionStore};
-pub use stored_key::{KeyStore, Standing, StoredKey};
+pub use stored_key::{KeyStore, KeyStoreError, Standing, StoredKey};
 
 use self::session::Origin;
 use self::trust::Trust;

@@ -16,9 +16,13 @@ use crate::identity::Chain;
 pub trait KeyStore: Send + Sync {
     /// The key to use for `server_name`, if there is one.
     ///
-    /// With `None`, any valid chain is accepted. So a store must read its pins beforehand, where
-    /// it can report a failure.
-    fn get(&self, server_name: &ServerName<'_>, now: SystemTime) -> Option<StoredKey>;
+    /// With `None`, any valid chain is accepted. So a store that cannot tell whether it has a pin
+    /// must return an error, which ends the connection before anything is sent.
+    fn get(
+        &self,
+        server_name: &ServerName<'_>,
+        now: SystemTime,
+    ) -> Result<Option<StoredKey>, KeyStoreError>;
 
     /// A full KEMTLS handshake has been confirmed, with a valid chain for `key`.
     fn learn(&self, server_name: &ServerName<'_>, key: StoredKey, now: SystemTime) {
@@ -28,6 +32,29 @@ pub trait KeyStore: Send + Sync {
     /// A confirmed handshake has shown that the server no longer has the key that `get` gave.
     fn forget(&self, server_name: &ServerName<'_>) {
         let _ = server_name;
+    }
+}
+
+/// Why a [`KeyStore`] could not answer. It is equal only to its own clones.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct KeyStoreError(Arc<dyn std::error::Error + Send + Sync>);
+
+impl KeyStoreError {
+    /// Wraps an error or a message.
+    pub fn new(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self(cause.into().into())
+    }
+
+    /// What it wraps.
+    pub fn get_ref(&self) -> &(dyn std::error::Error + Send + Sync + 'static) {
+        &*self.0
+    }
+}
+
+impl PartialEq for KeyStoreError {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 

@@ -26,8 +26,10 @@ impl Trust {
         server_name: ServerName<'static>,
         channel: &mut Channel,
     ) -> Result<Self, Error> {
-        let store = config.0.key_store.as_ref();
-        let found = store.and_then(|store| store.get(&server_name, channel.now));
+        let found = match &config.0.key_store {
+            Some(store) => store.get(&server_name, channel.now)?,
+            None => None,
+        };
         let mut trust = Self {
             config: config.clone(),
             server_name,

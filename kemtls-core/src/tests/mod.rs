@@ -52,8 +52,12 @@ impl Hint {
 }
 
 impl KeyStore for Hint {
-    fn get(&self, _: &kem_certs::pki_types::ServerName<'_>, _: SystemTime) -> Option<StoredKey> {
-        Some(self.0.clone())
+    fn get(
+        &self,
+        _: &kem_certs::pki_types::ServerName<'_>,
+        _: SystemTime,
+    ) -> Result<Option<StoredKey>, crate::KeyStoreError> {
+        Ok(Some(self.0.clone()))
     }
 }
 

@@ -196,7 +196,7 @@ fn the_cache_is_bounded_and_safe_to_share() {
             scope.spawn(|| {
                 for _ in 0..50 {
                     open().learn(&name(0), key.clone(), now);
-                    assert!(open().get(&name(0), now).is_some());
+                    assert!(open().get(&name(0), now).unwrap().is_some());
                 }
             });
         }
@@ -211,8 +211,8 @@ fn the_cache_is_bounded_and_safe_to_share() {
         );
     }
     assert_eq!(files(directory.path()).len(), 4 + 1);
-    assert!(open().get(&name(9), now).is_some());
-    let kept = (0..10).filter(|&index| in_memory.get(&name(index), now + DAY).is_some());
+    assert!(open().get(&name(9), now).unwrap().is_some());
+    let kept = (0..10).filter(|&index| in_memory.get(&name(index), now + DAY).unwrap().is_some());
     assert_eq!(kept.collect::<Vec<_>>(), [6, 7, 8, 9]);
 }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use kem_certs::{PrivateKey, Purpose};
+use kem_certs::pki_types::ServerName;
+use kem_certs::{Document, DocumentKind, PrivateKey, Purpose};
 use kem_suite::AuthKem;
 use kemtls_core::OfferStatus::{Accepted, Declined, NotOffered};
 use kemtls_core::{
-    Alert, Authentication, CipherSuite, ClientConfig, Mode, ServerConfig, Side, Standing, StoredKey,
+    Alert, Authentication, CipherSuite, ClientConfig, Connection, ConnectionOptions, Fault,
+    KeyStore, KeyStoreError, Mode, ServerConfig, Side, Standing, StoredKey,
 };
-use kemtls_pdk::{Keyring, KnownKeys, ReplayCache};
+use kemtls_pdk::{Keyring, KnownKeys, ReplayCache, read_key};
 use kemtls_tests::pair::{Start, connect, take_output};
 use kemtls_tests::pki::{DAY, Pki, serving, stored};
 
@@ -238,4 +240,47 @@ fn a_hint_ends_when_it_expires_or_the_server_moves_on() {
     assert!(offered(now) && !offered(now + 2 * DAY));
     connect(&client, &serving(&pki.server("ML-KEM-512"))).assert_works(Mode::Kemtls);
     assert!(!offered(now));
+}
+
+#[test]
+fn a_key_store_that_fails_never_falls_back_to_the_roots() {
+    struct Offline;
+    impl KeyStore for Offline {
+        fn get(
+            &self,
+            _: &ServerName<'_>,
+            _: SystemTime,
+        ) -> Result<Option<StoredKey>, KeyStoreError> {
+            Err(KeyStoreError::new("the database is offline"))
+        }
+    }
+    let config = Pki::default().trusting().key_store(Arc::new(Offline));
+    let (name, options) = ("localhost".try_into().unwrap(), ConnectionOptions::new());
+    let started = Connection::client(&config.build().unwrap(), name, options, SystemTime::now());
+    let error = started.unwrap_err();
+    assert_eq!((error.fault(), error.alert()), (Fault::Local, None));
+    assert_eq!(
+        error.to_string(),
+        "cannot look up the server's key: the database is offline"
+    );
+}
+
+#[test]
+fn a_pin_file_with_a_key_and_a_certificate_must_agree_with_itself() {
+    let pki = Pki::default();
+    let (own, other) = (pki.server("ML-KEM-512"), pki.server("ML-KEM-512"));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = |certificate: &[u8]| {
+        let certificate = Document::new(DocumentKind::Certificate, certificate.to_vec());
+        std::fs::write(
+            &file,
+            own.key().public_key().to_pem() + &certificate.to_pem(),
+        )
+        .unwrap();
+        read_key(Standing::Pin, &file)
+    };
+    assert_eq!(read(&own.chain()[0]).unwrap().chain(), own.chain());
+    let error = read(&other.chain()[0]).unwrap_err().to_string();
+    assert!(error.contains("a certificate for another key"), "{error}");
+    assert!(read(&own.chain()[0][..100]).is_err());
 }
