@@ -77,8 +77,17 @@ impl KeyLog for Secrets {
 #[derive(Default)]
 struct Direction {
     secrets: Arc<Secrets>,
-    read: HashMap<KeyStage, u64>,
-    written: HashMap<KeyStage, u64>,
+    read: Ciphers,
+    written: Ciphers,
+}
+
+/// By `KeyStage as usize`, each made on first use.
+type Ciphers = [Option<Cipher>; STAGES.len() + 1];
+
+struct Cipher {
+    key: LessSafeKey,
+    iv: [u8; 12],
+    sequence: u64,
 }
 
 /// A pair whose records can be rewritten.
@@ -169,13 +178,15 @@ impl Wiretap {
             );
         }
         let direction = &mut self.directions[sender as usize];
-        let sequence = direction.written.entry(item.stage).or_default();
-        let (key, nonce) = direction.secrets.cipher(sender, item.stage, *sequence)?;
-        *sequence += 1;
+        let cipher = (direction.secrets).cipher(&mut direction.written, sender, item.stage)?;
         let mut body = [&item.bytes[..], &[item.content_type], &vec![0; padding]].concat();
         let header = header(DATA, body.len() + 16);
-        key.seal_in_place_append_tag(nonce, Aad::from(header), &mut body)
+        let (nonce, aad) = (cipher.nonce(), Aad::from(header));
+        cipher
+            .key
+            .seal_in_place_append_tag(nonce, aad, &mut body)
             .unwrap();
+        cipher.sequence += 1;
         Some([&header[..], &body].concat())
     }
 
@@ -187,7 +198,7 @@ impl Wiretap {
             .get_mut(&label(sender, KeyStage::Application))
             .unwrap();
         *secret = expand(secret, "traffic upd", 32);
-        direction.written.remove(&KeyStage::Application);
+        direction.written[KeyStage::Application as usize] = None;
     }
 
     fn open(&mut self, sender: Side, record: &[u8]) -> Item {
@@ -197,13 +208,13 @@ impl Wiretap {
         }
         let direction = &mut self.directions[sender as usize];
         let mut attempts = STAGES.into_iter().filter_map(|stage| {
-            let sequence = direction.read.entry(stage).or_default();
-            let (key, nonce) = direction.secrets.cipher(sender, stage, *sequence)?;
+            let cipher = direction
+                .secrets
+                .cipher(&mut direction.read, sender, stage)?;
             let mut body = body.to_vec();
-            let inner = key
-                .open_in_place(nonce, Aad::from(header), &mut body)
-                .ok()?;
-            *sequence += 1;
+            let (nonce, aad) = (cipher.nonce(), Aad::from(header));
+            let inner = cipher.key.open_in_place(nonce, aad, &mut body).ok()?;
+            cipher.sequence += 1;
             let (content_type, content) = inner.split_last()?;
             Some(Item::record(stage, *content_type, content))
         });
@@ -236,18 +247,33 @@ fn expand(secret: &[u8], label: &str, len: u8) -> Vec<u8> {
 }
 
 impl Secrets {
-    fn cipher(&self, sender: Side, stage: KeyStage, sequence: u64) -> Option<(LessSafeKey, Nonce)> {
-        let secrets = self.0.lock().unwrap();
-        let secret = secrets.get(&label(sender, stage))?;
-        let key = UnboundKey::new(&AES_128_GCM, &expand(secret, "key", 16)).unwrap();
-        let mut nonce = expand(secret, "iv", 12);
-        nonce[4..]
-            .iter_mut()
-            .zip(sequence.to_be_bytes())
-            .for_each(|(iv, byte)| *iv ^= byte);
-        Some((
-            LessSafeKey::new(key),
-            Nonce::try_assume_unique_for_key(&nonce).unwrap(),
-        ))
+    fn cipher<'a>(
+        &self,
+        ciphers: &'a mut Ciphers,
+        sender: Side,
+        stage: KeyStage,
+    ) -> Option<&'a mut Cipher> {
+        let slot = &mut ciphers[stage as usize];
+        if slot.is_none() {
+            let secrets = self.0.lock().unwrap();
+            let secret = secrets.get(&label(sender, stage))?;
+            let key = UnboundKey::new(&AES_128_GCM, &expand(secret, "key", 16)).unwrap();
+            *slot = Some(Cipher {
+                key: LessSafeKey::new(key),
+                iv: expand(secret, "iv", 12).try_into().unwrap(),
+                sequence: 0,
+            });
+        }
+        slot.as_mut()
+    }
+}
+
+impl Cipher {
+    fn nonce(&self) -> Nonce {
+        let mut nonce = self.iv;
+        for (iv, byte) in nonce[4..].iter_mut().zip(self.sequence.to_be_bytes()) {
+            *iv ^= byte;
+        }
+        Nonce::assume_unique_for_key(nonce)
     }
 }
