@@ -34,7 +34,7 @@ pub enum ErrorKind {
     PassphraseNeeded,
     /// A passphrase does not decrypt a private key.
     WrongPassphrase,
-    /// A private key is not the one that a certificate or request is for.
+    /// A key is not the one that a certificate or request is for.
     KeyMismatch,
     /// A text is not a usable name, subtree, serial number, purpose or reason.
     InvalidText,

@@ -16,16 +16,9 @@ pub fn read_key(standing: Standing, path: impl AsRef<Path>) -> Result<StoredKey,
     let path = path.as_ref();
     files::read(path, |bytes| {
         let key = PublicKey::parse(bytes)?;
-        let mut chain = match files::parse_chain(bytes) {
-            Err(kem_certs::Error::WrongKind { .. }) => Vec::new().into_iter(),
-            chain => chain?.into_iter(),
-        };
+        // A damaged chain has been refused by now, so this can only be missing.
+        let mut chain = files::parse_chain(bytes).unwrap_or_default().into_iter();
         match chain.next() {
-            Some(leaf) if PublicKey::of_certificate(&leaf)?.fingerprint() != key.fingerprint() => {
-                Err(kem_certs::Error::Malformed(
-                    "it holds a public key and a certificate for another key; keep only one".into(),
-                ))
-            }
             Some(leaf) => StoredKey::from_chain(standing, leaf, chain),
             None => Ok(StoredKey::from_key(standing, key)),
         }

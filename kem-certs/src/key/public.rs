@@ -49,15 +49,21 @@ impl PublicKey {
     }
 
     /// Reads a file, PEM or DER, that holds a chain or a public key. Of a chain it takes the leaf's key.
+    ///
+    /// If it holds both, they must agree.
     pub fn parse(file: &[u8]) -> Result<Self, Error> {
         let holds_none = |error: &Error| error.kind() == ErrorKind::WrongContents;
-        match Document::select_one(file, &[DocumentKind::PublicKey]) {
-            Ok(document) => Self::from_spki(document.der()),
-            Err(no_key) if holds_none(&no_key) => match files::parse_chain(file) {
-                Ok(chain) => Self::of_certificate(&chain[0]),
-                Err(error) => Err(if holds_none(&error) { no_key } else { error }),
-            },
-            Err(error) => Err(error),
+        let stated = Document::select_one(file, &[DocumentKind::PublicKey])
+            .and_then(|document| Self::from_spki(document.der()));
+        let certified = files::parse_chain(file).and_then(|chain| Self::of_certificate(&chain[0]));
+        match (stated, certified) {
+            (Ok(stated), Ok(certified)) if stated != certified => Err(Error::new(
+                ErrorKind::KeyMismatch,
+                "it holds a public key and a certificate for another key; keep only one",
+            )),
+            (stated, Err(no_chain)) if holds_none(&no_chain) => stated,
+            (Err(damaged), _) if !holds_none(&damaged) => Err(damaged),
+            (_, certified) => certified,
         }
     }
 
