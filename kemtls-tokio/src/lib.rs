@@ -38,8 +38,10 @@
 //!
 //! # Features
 //!
-//! - `hyper`: the module `hyper`, with a connector for hyper-util's client.
-//! - `axum`: the module `axum`, with a listener that tells handlers who the client is.
+//! - `hyper`: the module `hyper`, with a connector for the client of hyper 1 and hyper-util 0.1.
+//! - `axum`: the module `axum`, with a listener for axum 0.8 that tells handlers who the client is.
+//!
+//! These features stay with those versions. An incompatible one gets a feature of its own.
 
 #![forbid(unsafe_code)]
 
