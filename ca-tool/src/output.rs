@@ -224,7 +224,13 @@ pub(crate) fn parent(path: &Path) -> &Path {
 fn temporary(target: &Path) -> io::Result<NamedTempFile> {
     let directory = parent(target);
     // Checked first because tempfile's error would name the temporary file.
-    directory.metadata()?;
+    if !directory.is_dir() {
+        let cause = format!(
+            "there is no directory {}; make it first",
+            directory.display()
+        );
+        return Err(io::Error::new(io::ErrorKind::NotFound, cause));
+    }
     tempfile::Builder::new()
         .prefix(".ca-tool-")
         .tempfile_in(directory)

@@ -57,9 +57,12 @@ impl Failure {
     }
 
     pub(crate) fn of_file(path: &Path, error: &io::Error) -> Self {
-        use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied};
+        use io::ErrorKind::{
+            AlreadyExists, IsADirectory, NotADirectory, NotFound, PermissionDenied,
+        };
         let advice = match error.kind() {
             NotFound | IsADirectory | NotADirectory => Some("check the path"),
+            AlreadyExists => Some("remove it, or give another path"),
             PermissionDenied => Some("check its permissions, and those of its directory"),
             _ => None,
         };
@@ -84,30 +87,28 @@ pub(crate) fn protocol_error(error: &io::Error) -> Option<&Error> {
 
 fn advice(error: &Error, side: Side) -> Option<&'static str> {
     Some(match (error, side) {
+        // These errors give their own remedy, but do not know our flags.
         (Error::Certificate(error), _) => match (error.kind(), side) {
-            (VerifyErrorKind::UnknownIssuer, Side::Client) => {
-                "check that --cacert holds its root, and that the server sends its intermediate"
-            }
-            (VerifyErrorKind::UnknownIssuer, Side::Server) => {
-                "check that --client-ca holds its root"
-            }
+            (VerifyErrorKind::UnknownIssuer, Side::Client) => "the roots are those of --cacert",
+            (VerifyErrorKind::UnknownIssuer, Side::Server) => "the roots are those of --client-ca",
             (VerifyErrorKind::WrongName, _) => "connect by one of its names, or give --servername",
-            (VerifyErrorKind::Expired | VerifyErrorKind::NotYetValid, _) => {
-                "check this machine's clock, or have the certificate renewed"
-            }
-            (VerifyErrorKind::RevocationUnknown, _) => {
-                "give --crl a current file from `ca-tool crl`"
-            }
+            (VerifyErrorKind::RevocationUnknown, _) => "`ca-tool crl` writes the file for --crl",
             (VerifyErrorKind::UnsupportedSignatureAlgorithm, _) => {
                 "name it in --cert-algs to accept it"
             }
-            _ => "`ca-tool verify` shows more about a chain",
+            _ => return None,
         },
         (Error::KeyNotAccepted(_), _) => "name it in --auth-algs to accept it",
         (Error::PinMismatch, _) => "if the key was replaced on purpose, get the new one for --pin",
         (Error::CertificateRequired, _) => "--client-optional lets such clients in",
         (Error::AlertReceived(Alert::CERTIFICATE_REQUIRED), Side::Client) => {
             "give --cert and --key, with a KEM key for a KEM server and a signing key for a signing one"
+        }
+        (Error::AlertReceived(Alert::UNSUPPORTED_CERTIFICATE), Side::Client) => {
+            "check that --cert has the client profile, and compare the server's --auth-algs"
+        }
+        (Error::AlertReceived(Alert::UNEXPECTED_MESSAGE), Side::Client) => {
+            "check that both sides use the same --dialect"
         }
         (Error::AlertReceived(Alert::HANDSHAKE_FAILURE), Side::Client) => {
             "try --auth any for a server that signs, and compare --groups, --auth-algs and any pin"

@@ -84,7 +84,13 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
     args.dial.common.default_alpn(www::ALPN);
     let stream = args.connect().await?;
     let server = &args.url.server;
-    let failed = |error| Failure::about(server, www::explain(&error));
+    let failed = |error: hyper::Error| {
+        let advice = match error.is_parse() {
+            true => "; check that it serves HTTP, as `kemtls server` does with --www",
+            false => "",
+        };
+        Failure::about(server, www::explain(&error) + advice)
+    };
     let (response, connection) = args.in_time(args.request(stream)).await?.map_err(failed)?;
 
     let (head, mut body) = response.into_parts();

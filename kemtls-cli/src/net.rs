@@ -39,6 +39,7 @@ impl FromStr for HostPort {
     fn from_str(text: &str) -> Result<Self, String> {
         let (host, port) = text
             .rsplit_once(':')
+            .filter(|_| !text.contains('/'))
             .ok_or("write it as HOST:PORT, such as localhost:4433")?;
         Ok(Self {
             host: parse_server_name(host)?,

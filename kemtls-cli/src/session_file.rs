@@ -43,8 +43,10 @@ impl SessionFile {
 
     /// The new file is readable by its owner alone.
     fn replace(&self, session: &Session) -> io::Result<()> {
-        let directory = self.path.parent().unwrap_or(Path::new(""));
-        let mut file = tempfile::NamedTempFile::new_in(Path::new(".").join(directory))?;
+        let directory = Path::new(".").join(self.path.parent().unwrap_or(Path::new("")));
+        // tempfile's own error would name the temporary file.
+        directory.metadata()?;
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
         file.write_all(session.to_bytes().as_ref())?;
         file.persist(&self.path)?;
         Ok(())

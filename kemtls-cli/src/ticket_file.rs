@@ -182,7 +182,10 @@ impl KeyFile {
     /// A reader sees the old file or the new one. A replaced file keeps its mode and owner.
     fn write(&self, path: &Path, replace: bool) -> io::Result<()> {
         let path = fs::canonicalize(path).unwrap_or_else(|_| Path::new(".").join(path));
-        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+        let directory = path.parent().unwrap_or(&path);
+        // tempfile's own error would name the temporary file.
+        directory.metadata()?;
+        let mut file = NamedTempFile::new_in(directory)?;
         if let Ok(old) = fs::metadata(&path) {
             if !old.is_file() {
                 return Err(io::Error::other("it is not a regular file"));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use kem_certs::enroll::{Challenge, PendingChallenge, Request, Response, SealedCertificate};
 use kem_certs::pki_types::CertificateDer;
 use kem_certs::{
@@ -176,28 +176,33 @@ fn request(request: &Request) -> Report {
     }
 }
 
-/// One of the JSON files in a CA's directory.
+/// One of the JSON files in a CA's directory. A field that no other has tells which.
 fn record(file: &[u8]) -> Result<Vec<Report>> {
-    if let Ok(record) = Revoked::parse(file) {
-        let report = Report::of("revocation")
-            .with("serial", record.serial.to_string())
-            .with("issuer", record.issuer.to_string());
-        return Ok(vec![
-            report
-                .with("time", format_time(record.time()))
-                .with("reason", record.reason.to_string()),
-        ]);
-    }
-    if let Ok(state) = State::parse(file) {
+    let json: Value = serde_json::from_slice(file).context("it is not valid JSON")?;
+    let has = |field| json.get(field).is_some();
+    Ok(if has("ready") {
+        let state = State::parse(file)?;
         let report = Report::of("ca-state")
             .with("ready", state.ready)
             .with("name", state.name.escape_debug().to_string())
-            .with("intermediates", state.intermediates);
-        return Ok(vec![report.with("crl_number", state.crl_number)]);
-    }
-    let record = Issued::parse(file)?;
-    let report = Report::of("issuance")
-        .with("issuer", record.issuer.to_string())
-        .with("proof", record.proof.name());
-    Ok(vec![report, certificate(&record.certificate)?])
+            .with("intermediates", state.intermediates)
+            .with("crl_number", state.crl_number);
+        vec![report]
+    } else if has("reason") {
+        let record = Revoked::parse(file)?;
+        let report = Report::of("revocation")
+            .with("serial", record.serial.to_string())
+            .with("issuer", record.issuer.to_string())
+            .with("time", format_time(record.time()))
+            .with("reason", record.reason.to_string());
+        vec![report]
+    } else if has("proof") {
+        let record = Issued::parse(file)?;
+        let report = Report::of("issuance")
+            .with("issuer", record.issuer.to_string())
+            .with("proof", record.proof.name());
+        vec![report, certificate(&record.certificate)?]
+    } else {
+        bail!("it is JSON, but no record of a CA; check the path")
+    })
 }

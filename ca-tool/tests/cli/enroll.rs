@@ -162,4 +162,8 @@ fn inspect_knows_every_file() {
         assert_eq!(scratch.inspect(file)["type"], kind);
         assert_has(&scratch.ok(&format!("inspect {file}")), &[kind]);
     }
+    scratch.write("other.json", "{}");
+    scratch.fails("inspect other.json", &["other.json", "no record of a CA"]);
+    scratch.write("state.json", r#"{"version": 1, "ready": true}"#);
+    scratch.fails("inspect state.json", &["state.json", "`name`"]);
 }

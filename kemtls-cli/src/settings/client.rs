@@ -111,7 +111,13 @@ impl ClientFlags {
             return Ok(Arc::new(keys));
         };
         let hint = read_key(Standing::Hint, path)?;
-        if hint.chain().is_empty() && !common.crl.is_empty() {
+        if hint.public_key().as_kem().is_none() {
+            tracing::warn!(
+                "{}: PDK needs a KEM key, so this one is not used; for a server that signs, see \
+                 --cached-info",
+                path.display()
+            );
+        } else if hint.chain().is_empty() && !common.crl.is_empty() {
             tracing::warn!(
                 "{}: a bare key cannot be checked against --crl, so it is not used; give the \
                  server's chain instead",

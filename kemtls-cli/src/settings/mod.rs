@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use kem_certs::{Credential, CrlInfo, Verifier, files};
+use kem_certs::{Credential, CrlInfo, ErrorKind, Verifier, files};
 use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
 use kemtls_core::{CipherSuite, ConnectionOptions, Dialect};
 
@@ -175,12 +175,19 @@ fn read_credentials(
     keys: &[PathBuf],
     expiries: &mut Vec<Expiry>,
 ) -> Result<Vec<Credential>, Failure> {
-    let keys = if keys.is_empty() { chains } else { keys };
+    let is_combined = keys.is_empty();
+    let keys = if is_combined { chains } else { keys };
     if chains.len() != keys.len() {
         return Err(Failure::usage("give one --key for each --cert"));
     }
     let read = |(chain, key): (&PathBuf, &PathBuf)| {
-        let credential = files::credential(chain, key)?;
+        let credential = files::credential(chain, key).map_err(|error| match error.kind() {
+            ErrorKind::WrongContents if is_combined => Failure::about(
+                chain.display(),
+                "it does not hold both a chain and its key; give them as --cert and --key",
+            ),
+            _ => error.into(),
+        })?;
         expiries.push(Expiry::note(
             Expiring::Certificate,
             chain,

@@ -16,6 +16,7 @@ use crate::failure::Failure;
 use crate::settings::ClientFlags;
 
 #[derive(clap::Args)]
+#[command(next_display_order = 1)]
 pub(crate) struct Client {
     /// Use no tickets, so that every handshake authenticates anew
     #[arg(long)]

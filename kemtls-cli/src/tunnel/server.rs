@@ -19,6 +19,7 @@ use crate::proxy::{self, ProxyFlags};
 use crate::settings::{ServerFlags, ServerKeys, parse_seconds};
 
 #[derive(clap::Args)]
+#[command(next_display_order = 1)]
 pub(crate) struct Server {
     /// Let in clients that have no certificate
     #[arg(long)]

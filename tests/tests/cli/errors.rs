@@ -95,6 +95,7 @@ fn a_server_does_not_start_with_the_key_of_another_certificate() {
             &["server.pem", "server.key", "swap"],
         ),
         ("--cert missing.pem --key server.key", &["missing.pem"]),
+        ("--cert server.pem", &["server.pem", "--key"]),
         ("--pdk-key server.pub", &["server.pub"]),
     ] {
         scratch
@@ -134,11 +135,29 @@ fn an_error_of_the_system_comes_with_what_to_do() {
 }
 
 #[test]
+fn a_signing_key_as_a_hint_gets_a_warning() {
+    let scratch = Scratch::with_pki();
+    let (_server, address) = serve(&scratch, SERVER);
+    scratch.ok("ca-tool keygen --out signer --alg Ed25519");
+    let (report, said) = echo(
+        &scratch,
+        &address,
+        &format!("{ROOTS} --server-key signer.pub"),
+    );
+    assert_eq!(report["mode"], "kemtls");
+    assert!(said.contains("signer.pub: PDK needs a KEM key"), "{said}");
+}
+
+#[test]
 fn wrong_usage_exits_with_2() {
     let scratch = Scratch::with_pki();
     for (line, word) in [
         ("client localhost:1", "--cacert"),
         ("client localhost --cacert ca/root.pem", "HOST:PORT"),
+        (
+            "client https://localhost:1 --pin server.pub",
+            "write it as HOST:PORT",
+        ),
         ("client localhost:1 --pin server.pub --crl x", "--crl"),
         ("client localhost:1 --server-key server.pub", "--cacert"),
         (
