@@ -67,19 +67,27 @@ use crate::secret::{Wipe, reveal_equal, use_up};
 use crate::{BATCH, Backend, Error, SharedSecret};
 
 /// [`Rh`] or [`Ch`]. No other crate can implement it.
-pub trait Transform: sealed::Sealed + Copy + Debug + Send + Sync + 'static {
+#[expect(private_bounds, reason = "it seals the trait")]
+pub trait Transform: Blank + Copy + Debug + Send + Sync + 'static {
     /// `RH` or `CH`.
     const NAME: &'static str;
     /// Bytes that a ciphertext has beyond [`ParameterSet::CIPHERTEXT_LEN`].
     const TAG_LEN: usize;
-    /// `[u8; P::CIPHERTEXT_LEN + TAG_LEN]`. Generic code reads it through `AsRef<[u8]>`.
-    type Ciphertext<P: ParameterSet>: Array<u8> + Debug + Eq;
+    /// `[u8; P::CIPHERTEXT_LEN + TAG_LEN]`.
+    type Ciphertext<P: ParameterSet>: AsRef<[u8]>
+        + AsMut<[u8]>
+        + Clone
+        + Debug
+        + Eq
+        + Send
+        + Sync
+        + 'static;
 }
 
-mod sealed {
-    pub trait Sealed {}
-    impl Sealed for super::Rh {}
-    impl Sealed for super::Ch {}
+trait Blank {
+    fn blank_ciphertext<P: ParameterSet>() -> Self::Ciphertext<P>
+    where
+        Self: Transform;
 }
 
 /// T_RH (Jiang, Ma and Zhang, 2023): the ciphertext is `c` and the secret `SHA3-256(m ‖ c)`.
@@ -90,6 +98,12 @@ impl Transform for Rh {
     const NAME: &'static str = "RH";
     const TAG_LEN: usize = 0;
     type Ciphertext<P: ParameterSet> = P::Ciphertext;
+}
+
+impl Blank for Rh {
+    fn blank_ciphertext<P: ParameterSet>() -> <Self as Transform>::Ciphertext<P> {
+        P::blank_ciphertext()
+    }
 }
 
 /// T_CH (Huguenin-Dumittan and Vaudenay, 2022): the ciphertext is `c ‖ SHA3-256(0x01 ‖ m ‖ c)` and
@@ -103,6 +117,12 @@ impl Transform for Ch {
     type Ciphertext<P: ParameterSet> = P::TaggedCiphertext;
 }
 
+impl Blank for Ch {
+    fn blank_ciphertext<P: ParameterSet>() -> <Self as Transform>::Ciphertext<P> {
+        P::blank_tagged_ciphertext()
+    }
+}
+
 /// Checks the encapsulation key `key` and encapsulates to it. `coins` is the message `m`, then the
 /// encryption's randomness `r`.
 ///
@@ -114,7 +134,7 @@ pub fn encapsulate<P: ParameterSet, T: Transform>(
     key: &[u8],
     coins: &[u8; 64],
 ) -> Result<(T::Ciphertext<P>, SharedSecret), Error> {
-    let (mut rows, mut ciphertext) = (P::Rows::ZERO, T::Ciphertext::<P>::ZERO);
+    let (mut rows, mut ciphertext) = (P::Rows::ZERO, T::blank_ciphertext::<P>());
     let secret = seal(
         backend.kernels(),
         P::PARAMS,

@@ -19,7 +19,7 @@ pub fn encapsulate<P: ParameterSet>(
     key: &[u8],
     coins: &[u8; 32],
 ) -> Result<(P::Ciphertext, SharedSecret), Error> {
-    let (mut rows, mut ciphertext) = (P::Rows::ZERO, P::Ciphertext::ZERO);
+    let (mut rows, mut ciphertext) = (P::Rows::ZERO, P::blank_ciphertext());
     let secret = kem::encapsulate_bytes(
         backend.kernels(),
         P::PARAMS,
@@ -86,7 +86,7 @@ impl<P: ParameterSet> EncapsulationKey<P> {
     /// Makes a ciphertext and its secret. `coins` is FIPS 203's `m`.
     pub fn encapsulate(&self, coins: &[u8; 32]) -> (P::Ciphertext, SharedSecret) {
         let (kernels, key) = (self.backend.kernels(), self.as_bytes());
-        let (mut rows, mut ciphertext) = (P::Rows::ZERO, P::Ciphertext::ZERO);
+        let (mut rows, mut ciphertext) = (P::Rows::ZERO, P::blank_ciphertext());
         pke::decode_key(kernels, P::PARAMS, key, rows.as_mut());
         let rows = PublicRows::Seeded {
             rho: pke::rho(key),
@@ -143,7 +143,7 @@ impl<P: ParameterSet> PreparedEncapsulationKey<P> {
             PublicRows::Expanded(self.rows.as_ref()),
             KeyHash::Known(&self.hash),
         );
-        let mut ciphertext = P::Ciphertext::ZERO;
+        let mut ciphertext = P::blank_ciphertext();
         let secret = kem::encapsulate(
             self.backend.kernels(),
             P::PARAMS,

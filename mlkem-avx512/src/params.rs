@@ -21,10 +21,10 @@ pub trait ParameterSet: Storage + Copy + Debug + Send + Sync + 'static {
     const DECAPSULATION_KEY_LEN: usize = Self::PARAMS.decapsulation_key_len();
     /// Bytes in a ciphertext.
     const CIPHERTEXT_LEN: usize = Self::PARAMS.ciphertext_len();
-    /// `[u8; CIPHERTEXT_LEN]`. Generic code reads it through `AsRef<[u8]>`.
-    type Ciphertext: Array<u8> + Debug + Eq;
+    /// `[u8; CIPHERTEXT_LEN]`.
+    type Ciphertext: AsRef<[u8]> + AsMut<[u8]> + Clone + Debug + Eq + Send + Sync + 'static;
     /// `[u8; CIPHERTEXT_LEN + 32]`, the ciphertext of [`Ch`](crate::ind1cca::Ch).
-    type TaggedCiphertext: Array<u8> + Debug + Eq;
+    type TaggedCiphertext: AsRef<[u8]> + AsMut<[u8]> + Clone + Debug + Eq + Send + Sync + 'static;
 }
 
 /// The arrays whose length depends on the parameter set.
@@ -36,11 +36,16 @@ pub(crate) trait Storage {
     type Vector: Array<NttPoly>;
     /// The `k` rows of Âᵀ, then t̂ as one more row: encryption multiplies them all by ŷ.
     type Rows: Array<NttPoly>;
+
+    fn blank_ciphertext() -> Self::Ciphertext
+    where
+        Self: ParameterSet;
+    fn blank_tagged_ciphertext() -> Self::TaggedCiphertext
+    where
+        Self: ParameterSet;
 }
 
-/// An array of any length. Other crates cannot name this trait.
-pub trait Array<T>: AsRef<[T]> + AsMut<[T]> + Clone + Send + Sync + 'static {
-    #[doc(hidden)]
+pub(crate) trait Array<T>: AsRef<[T]> + AsMut<[T]> + Clone + Send + Sync + 'static {
     const ZERO: Self;
 }
 
@@ -129,6 +134,16 @@ macro_rules! parameter_set {
             type DecapsulationKey = [u8; Self::DECAPSULATION_KEY_LEN];
             type Vector = [NttPoly; $k];
             type Rows = [NttPoly; ($k + 1) * $k];
+
+            #[inline]
+            fn blank_ciphertext() -> <Self as ParameterSet>::Ciphertext {
+                Array::ZERO
+            }
+
+            #[inline]
+            fn blank_tagged_ciphertext() -> <Self as ParameterSet>::TaggedCiphertext {
+                Array::ZERO
+            }
         }
     };
 }
