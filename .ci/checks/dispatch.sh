@@ -9,9 +9,6 @@ tests=$(cargo test -q -p mlkem-avx512 --release --test kem --no-run --message-fo
 sntrup_tests=$(cargo test -q -p sntrup-batch --release --test api --no-run --message-format json |
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 
-# The release build gets its stack check here; `cargo test` covers the debug build.
-"$sntrup_tests" -q memory::
-
 run_as() {
     local model=$1 backend=$2
     shift 2

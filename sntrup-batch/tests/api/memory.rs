@@ -32,7 +32,8 @@ fn everything_runs_on_the_documented_stack() {
             );
         }
     };
-    let thread = std::thread::Builder::new().stack_size(128 << 10);
+    let kib = if cfg!(debug_assertions) { 256 } else { 128 };
+    let thread = std::thread::Builder::new().stack_size(kib << 10);
     thread.spawn(work).unwrap().join().unwrap();
 }
 

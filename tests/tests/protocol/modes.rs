@@ -286,10 +286,10 @@ fn both_sides_count_the_bytes_that_cross() {
 
 /// There are enough connections here for the key pool to refill, which is the deepest call.
 #[test]
-fn every_mode_runs_on_a_stack_of_768_kib() {
+fn every_mode_runs_on_a_stack_of_512_kib() {
     let scenarios = scenarios();
     let thread = std::thread::Builder::new()
-        .stack_size(768 << 10)
+        .stack_size(512 << 10)
         .spawn(move || {
             for scenario in scenarios {
                 let mut pair = scenario.pair();
