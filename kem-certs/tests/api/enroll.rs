@@ -5,7 +5,7 @@ use super::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-fn der(pem: &str) -> Vec<u8> {
+pub(super) fn der(pem: &str) -> Vec<u8> {
     Document::parse_all(pem.as_bytes()).unwrap()[0]
         .der()
         .to_vec()

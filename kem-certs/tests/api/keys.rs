@@ -63,6 +63,10 @@ fn pre_standard_encodings_are_named() {
         (wrapped(seed), "a seed in an OCTET STRING"),
         (expanded.to_vec(), "a bare expanded key"),
         (
+            [expanded, key.public_key().as_bytes()].concat(),
+            "followed by the public key",
+        ),
+        (
             wrapped(&[expanded, key.public_key().as_bytes()].concat()),
             "followed by the public key",
         ),

@@ -1,10 +1,19 @@
 //! Tests of the public API, by topic.
 
+mod bundles;
+mod crl_scope;
+mod editing;
+#[cfg(feature = "encrypted-keys")]
+mod encrypted_keys;
 mod enroll;
 mod files;
 mod issue;
 mod keys;
+mod paths;
+mod profile;
+mod requests;
 mod revocation;
+mod text;
 mod vectors;
 mod verify;
 
@@ -15,7 +24,7 @@ use der::asn1::AnyRef;
 use kem_certs::pki_types::{CertificateDer, ServerName, UnixTime};
 use kem_certs::{
     Authority, CaParams, CertificateInfo, LeafParams, Name, PrivateKey, Purpose, Serial,
-    VerifiedLeaf, Verifier, VerifierBuilder, VerifyError,
+    VerifiedLeaf, Verifier, VerifierBuilder, VerifyError, VerifyErrorKind,
 };
 use kem_suite::{AuthKem, SignatureAlgorithm};
 
@@ -75,6 +84,10 @@ fn kem_key() -> PrivateKey {
     PrivateKey::generate(AuthKem::ML_KEM_512.into()).unwrap()
 }
 
+fn signing_key() -> PrivateKey {
+    PrivateKey::generate(ED25519.into()).unwrap()
+}
+
 fn names(names: &[&str]) -> Vec<Name> {
     names.iter().map(|name| name.parse().unwrap()).collect()
 }
@@ -125,4 +138,14 @@ fn assert_says<T: std::fmt::Debug>(result: Result<T, impl ToString>, words: &[&s
     for word in words {
         assert!(message.contains(word), "{word:?} is not in {message:?}");
     }
+}
+
+#[track_caller]
+fn assert_fails(result: Result<VerifiedLeaf, VerifyError>, kind: VerifyErrorKind, words: &[&str]) {
+    assert_eq!(
+        result.as_ref().err().map(VerifyError::kind),
+        Some(kind),
+        "{result:?}"
+    );
+    assert_says(result, words);
 }

@@ -7,16 +7,6 @@ const ENCIPHERMENT: &[u8] = &[4, 4, 3, 2, 5, 0x20];
 const SIGNATURE: &[u8] = &[4, 4, 3, 2, 7, 0x80];
 const CERT_AND_CRL_SIGN: &[u8] = &[4, 4, 3, 2, 1, 6];
 
-#[track_caller]
-fn assert_fails(result: Result<VerifiedLeaf, VerifyError>, kind: Kind, words: &[&str]) {
-    assert_eq!(
-        result.as_ref().err().map(VerifyError::kind),
-        Some(kind),
-        "{result:?}"
-    );
-    assert_says(result, words);
-}
-
 #[test]
 fn a_good_chain_yields_its_key_and_expiry() {
     let pki = Pki::new();
