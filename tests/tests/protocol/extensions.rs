@@ -2,111 +2,12 @@
 
 use kem_suite::Group;
 use kemtls_core::{Alert, Authentication, Error, KeyStage, Side, Standing, Violation};
-use kemtls_tests::pair::{Pair, Start};
+use kemtls_tests::pair::Start;
 use kemtls_tests::pki::{Pki, serving, stored};
 use kemtls_tests::wiretap::{Item, Wiretap};
 
+use crate::editing::*;
 use crate::modes::scenarios;
-
-const CLIENT_HELLO: u8 = 1;
-const SERVER_HELLO: u8 = 2;
-const ENCRYPTED_EXTENSIONS: u8 = 8;
-const CERTIFICATE: u8 = 11;
-const CERTIFICATE_VERIFY: u8 = 15;
-const KEM_ENCAPSULATION: u8 = 30;
-
-const GROUPS: u16 = 10;
-const SCHEMES: u16 = 13;
-const ALPN: u16 = 16;
-const CACHED_INFO: u16 = 25;
-const PSK: u16 = 41;
-const EARLY_DATA: u16 = 42;
-const VERSIONS: u16 = 43;
-const COOKIE: u16 = 44;
-const PSK_MODES: u16 = 45;
-const KEY_SHARE: u16 = 51;
-const STORED_KEY: u16 = 0xFF4B;
-const EARLY_AUTH: u16 = 0xFF4C;
-
-/// A message, as the bytes before its extensions and the extensions.
-struct Parts {
-    head: Vec<u8>,
-    extensions: Vec<(u16, Vec<u8>)>,
-}
-
-fn prefixed(bytes: &[u8]) -> Vec<u8> {
-    [&(bytes.len() as u16).to_be_bytes()[..], bytes].concat()
-}
-
-impl Parts {
-    fn of(item: &Item) -> Self {
-        let body = &item.bytes[4..];
-        let word = |at: usize| u16::from_be_bytes([body[at], body[at + 1]]);
-        let head_len = match item.bytes[0] {
-            CLIENT_HELLO => 67 + 2 + usize::from(word(67)) + 2,
-            SERVER_HELLO => 67 + 3,
-            ENCRYPTED_EXTENSIONS => 0,
-            _ => body.len(),
-        };
-        let (mut at, mut extensions) = (head_len + 2, Vec::new());
-        while at < body.len() {
-            let end = at + 4 + usize::from(word(at + 2));
-            extensions.push((word(at), body[at + 4..end].to_vec()));
-            at = end;
-        }
-        let head = body[..head_len].to_vec();
-        Self { head, extensions }
-    }
-
-    fn into_item(self, original: &Item) -> Item {
-        let encode =
-            |(code, data): &(u16, Vec<u8>)| [code.to_be_bytes().to_vec(), prefixed(data)].concat();
-        let extensions: Vec<u8> = self.extensions.iter().flat_map(encode).collect();
-        let body = match original.bytes[0] {
-            CLIENT_HELLO | SERVER_HELLO | ENCRYPTED_EXTENSIONS => {
-                [self.head, prefixed(&extensions)].concat()
-            }
-            _ => self.head,
-        };
-        Item::message(original.stage, original.bytes[0], &body)
-    }
-
-    fn add(&mut self, code: u16, data: &[u8]) {
-        self.extensions.push((code, data.to_vec()));
-    }
-
-    fn remove(&mut self, code: u16) {
-        self.extensions.retain(|(other, _)| *other != code);
-    }
-
-    fn get(&mut self, code: u16) -> &mut Vec<u8> {
-        &mut self
-            .extensions
-            .iter_mut()
-            .find(|(other, _)| *other == code)
-            .unwrap()
-            .1
-    }
-}
-
-/// Edits the `nth` message of a type, and returns the pair with that message's receiver.
-fn edit(
-    mut wiretap: Wiretap,
-    (message_type, nth): (u8, usize),
-    change: impl Fn(&mut Parts),
-) -> (Pair, Side) {
-    let (mut count, mut receiver) = (0.., None);
-    wiretap.settle(|sender, item| {
-        if item.message_type() != Some(message_type) || count.next() != Some(nth) {
-            return vec![item];
-        }
-        receiver = Some(sender.peer());
-        let mut parts = Parts::of(&item);
-        change(&mut parts);
-        vec![parts.into_item(&item)]
-    });
-    (wiretap.pair, receiver.unwrap())
-}
 
 #[test]
 fn each_broken_rule_has_its_error() {
@@ -163,6 +64,17 @@ fn each_broken_rule_has_its_error() {
         (RETRIED, ch2, ChangedAfterRetry, |m| m.head[70] = 2),
         (RETRIED, ch2, ChangedAfterRetry, |m| {
             *m.get(KEY_SHARE) = vec![0, 0]
+        }),
+        (RETRIED, ch2, ChangedAfterRetry, |m| m.head[2] ^= 1),
+        (RETRIED, ch2, ChangedAfterRetry, |m| {
+            m.add(EARLY_DATA_TIME, &[0; 8])
+        }),
+        (RETRIED, ch2, ChangedAfterRetry, |m| {
+            m.set(GROUPS, &prefixed(&[0, 0x1D]))
+        }),
+        (RETRIED, ch2, ChangedAfterRetry, |m| {
+            let two_shares = [&m.get(KEY_SHARE)[2..], &[0, 0x1D, 0, 1, 7]].concat();
+            m.set(KEY_SHARE, &prefixed(&two_shares));
         }),
         (RETRIED, sh, PointlessRetry, |m| m.remove(KEY_SHARE)),
         (RETRIED, sh, UnofferedChoice, |m| {

@@ -1,7 +1,9 @@
 //! The libraries together, in memory.
 
+mod acknowledgements;
 mod authentication;
 mod code_points;
+mod editing;
 mod extensions;
 mod key_cache;
 mod limits;
@@ -10,8 +12,14 @@ mod misbehaviour;
 mod modes;
 mod negotiation;
 mod pdk;
+mod records;
 mod resumption;
+mod sessions;
+mod settings;
 mod stock_rustls;
 mod stored_formats;
 mod streams;
+mod syntax;
+mod tickets;
 mod traffic;
+mod trust;

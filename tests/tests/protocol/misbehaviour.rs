@@ -1,6 +1,6 @@
 //! A peer that holds the right keys, but does not follow the protocol.
 
-use kemtls_core::{Alert, Error, KeyStage, Side};
+use kemtls_core::{Alert, Error, KeyStage, Mode, Side, Violation};
 use kemtls_tests::pair::{Pair, take_output};
 use kemtls_tests::wiretap::{ALERT, CHANGE_CIPHER_SPEC, DATA, HANDSHAKE, Item, STAGES};
 
@@ -117,6 +117,41 @@ fn a_duplicate_is_unexpected() {
                 ..item
             }]
         });
+    });
+}
+
+#[test]
+fn the_last_message_under_a_key_ends_its_record() {
+    for_each_step(|step| {
+        let is_last = match (step.item.bytes[0], step.sender) {
+            (1 | 2 | 5 | 20, _) | (30, Side::Client) => true,
+            (CERTIFICATE, Side::Client) => step.item.stage == KeyStage::EarlyHandshake,
+            (CERTIFICATE, Side::Server) => step.scenario.mode == Mode::Kemtls,
+            _ => false,
+        };
+        if is_last {
+            let error = step.replace(|mut item| {
+                item.bytes.push(20);
+                vec![item]
+            });
+            assert_eq!(
+                error,
+                Some(Violation::DataAfterLastMessage.into()),
+                "{step}"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_record_that_does_not_decrypt_is_never_skipped() {
+    // None of these servers declines early records, which are the one exception.
+    for_each_step(|step| {
+        let alert = match step.item.stage {
+            KeyStage::Plaintext => Alert::UNEXPECTED_MESSAGE,
+            _ => Alert::BAD_RECORD_MAC,
+        };
+        step.preceded_by(alert, &Item::record(KeyStage::Plaintext, DATA, &[0; 40]));
     });
 }
 

@@ -144,6 +144,11 @@ pub(crate) fn scenarios() -> Vec<Scenario> {
     ]
 }
 
+pub(crate) fn scenario(name: &str) -> Scenario {
+    let found = scenarios().into_iter().find(|each| each.name == name);
+    found.expect(name)
+}
+
 impl Scenario {
     /// The client, with a fresh session if the mode needs one.
     pub(crate) fn ready_client(&self) -> ClientConfigBuilder {

@@ -12,15 +12,15 @@ use kemtls_core::{
 use kemtls_tests::pair::{Start, connect};
 use kemtls_tests::pki::{DAY, Pki, serving, stored};
 
-const HOUR: Duration = Duration::from_secs(3600);
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
-fn session_from(client: &ClientConfigBuilder, server: &ServerConfigBuilder) -> Session {
+pub(crate) fn session_from(client: &ClientConfigBuilder, server: &ServerConfigBuilder) -> Session {
     let sessions = Arc::new(SessionCache::default());
     connect(&client.clone().sessions(sessions.clone()), server);
     sessions.take(&"localhost".try_into().unwrap()).unwrap()
 }
 
-fn holding(session: &Session, client: ClientConfigBuilder) -> ClientConfigBuilder {
+pub(crate) fn holding(session: &Session, client: ClientConfigBuilder) -> ClientConfigBuilder {
     let sessions = SessionCache::default();
     sessions.put(Session::from_bytes(session.to_bytes().as_ref()).unwrap());
     client.sessions(Arc::new(sessions))
