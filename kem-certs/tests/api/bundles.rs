@@ -135,9 +135,11 @@ fn a_file_of_16_mib_is_read_and_a_directory_is_not() {
             files::read(path, |bytes| Ok(bytes.len())).unwrap(),
             16 << 20
         );
-        // Its length alone must refuse it: there is no room for so much.
-        file.set_len(1 << 40).unwrap();
-        assert_says(files::certificates(path), &["16 MiB"]);
+        // A sparse file, which its length alone must refuse: no memory has room for it.
+        if cfg!(target_os = "linux") {
+            file.set_len(1 << 40).unwrap();
+            assert_says(files::certificates(path), &["16 MiB"]);
+        }
         let directory = path.parent().unwrap();
         assert_says(
             files::certificates(directory),
