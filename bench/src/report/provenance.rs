@@ -9,7 +9,8 @@ use serde::Serialize;
 use crate::machine;
 use crate::network::Link;
 
-const LOCK_FILE: &str = include_str!("../../../Cargo.lock");
+/// A link to the workspace's, so that the crate still builds when it is packaged.
+const LOCK_FILE: &str = include_str!("../../workspace.lock");
 /// The crates whose speed shows in the figures.
 const MEASURED: [&str; 8] = [
     "kemtls-core",
