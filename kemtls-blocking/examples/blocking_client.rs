@@ -1,6 +1,8 @@
 //! Sends one line to `kemtls server`, and prints the echo.
 //!
-//!     cargo run -p kemtls-blocking --example blocking_client -- localhost 4433 ca/root.pem
+//! ```sh
+//! cargo run -p kemtls-blocking --example blocking_client -- localhost 4433 ca/root.pem
+//! ```
 
 use std::io::{self, Write};
 use std::net::TcpStream;

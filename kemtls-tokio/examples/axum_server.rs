@@ -1,7 +1,9 @@
 //! Greets each client by the names in its certificate.
 //!
-//!     cargo run -p kemtls-tokio --features axum --example axum_server -- \
-//!         127.0.0.1:4433 ca/root.pem server.pem server.key
+//! ```sh
+//! cargo run -p kemtls-tokio --features axum --example axum_server -- \
+//!     127.0.0.1:4433 ca/root.pem server.pem server.key
+//! ```
 
 use axum::Router;
 use axum::extract::ConnectInfo;

@@ -1,7 +1,9 @@
 //! Fetches a URL with a client certificate.
 //!
-//!     cargo run -p kemtls-tokio --features hyper --example hyper_client -- \
-//!         https://localhost:4433/ ca/root.pem client.pem client.key
+//! ```sh
+//! cargo run -p kemtls-tokio --features hyper --example hyper_client -- \
+//!     https://localhost:4433/ ca/root.pem client.pem client.key
+//! ```
 
 use std::io::Write;
 

@@ -1,7 +1,9 @@
 //! Load checks of `kemtls tunnel`, on loopback. It needs Linux, and exits 1 if a check misses.
 //!
-//!     cargo build --release -p kemtls-cli --bins --example tunnel_load
-//!     target/release/examples/tunnel_load open
+//! ```sh
+//! cargo build --release -p kemtls-cli --bins --example tunnel_load
+//! target/release/examples/tunnel_load open
+//! ```
 
 #![forbid(unsafe_code)]
 
