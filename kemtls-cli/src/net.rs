@@ -1,5 +1,6 @@
 //! Addresses and TCP sockets.
 
+use std::mem::MaybeUninit;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 use std::sync::Mutex;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use kem_certs::pki_types::ServerName;
+use socket2::{Domain, SockRef, Socket, Type};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout};
@@ -14,6 +16,9 @@ use tokio::time::{Instant, timeout};
 use crate::failure::Failure;
 
 pub(crate) const BACKLOG: u32 = 4096;
+/// The kernel would take megabytes for a slow reader, and hide its progress behind them.
+#[cfg(target_os = "linux")]
+const MAX_UNSENT: u32 = 128 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// `HOST:PORT`, where an IPv6 address stands in brackets.
@@ -105,9 +110,9 @@ impl HostPort {
         let mut first_error = None;
         for (untried, address) in (1..=addresses.len() as u32).rev().zip(addresses) {
             let share = limit.saturating_sub(started.elapsed()) / untried;
-            let connected = timeout(share, TcpStream::connect(address)).await;
+            let connected = timeout(share, connect_to(address)).await;
             match connected.map_err(connect_timed_out).flatten() {
-                Ok(socket) => return socket.set_nodelay(true).map(|()| socket),
+                Ok(socket) => return Ok(socket),
                 Err(error) => first_error = first_error.or(Some(error)),
             }
         }
@@ -138,6 +143,41 @@ impl HostPort {
     }
 }
 
+/// Unlike `TcpStream::connect`, this keeps what a peer sent if it has reset the connection by the
+/// time that we look.
+pub(crate) async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_nonblocking(true)?;
+    match socket.connect(&address.into()) {
+        Err(error) if !is_in_progress(&error) => return Err(error),
+        _ => {}
+    }
+    let socket = TcpStream::from_std(socket.into())?;
+    tune(&socket);
+    socket.writable().await?;
+    // Taking the socket's error would leave a clean end in the place of a reset.
+    match SockRef::from(&socket).peek(&mut [MaybeUninit::uninit()]) {
+        Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
+            Err(socket.take_error()?.unwrap_or(error))
+        }
+        _ => Ok(socket),
+    }
+}
+
+fn is_in_progress(error: &io::Error) -> bool {
+    #[cfg(unix)]
+    return error.raw_os_error() == Some(rustix::io::Errno::INPROGRESS.raw_os_error());
+    #[cfg(not(unix))]
+    return error.kind() == io::ErrorKind::WouldBlock;
+}
+
+/// Setting an option fails only for a socket that is already dead, which the first read shows.
+fn tune(socket: &TcpStream) {
+    let _ = socket.set_nodelay(true);
+    #[cfg(target_os = "linux")]
+    let _ = SockRef::from(socket).set_tcp_notsent_lowat(MAX_UNSENT);
+}
+
 pub(crate) fn connect_timed_out(_: Elapsed) -> io::Error {
     io::Error::new(io::ErrorKind::TimedOut, "connecting timed out")
 }
@@ -145,8 +185,7 @@ pub(crate) fn connect_timed_out(_: Elapsed) -> io::Error {
 /// The next connection.
 pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     let (socket, peer) = keep_accepting(|| listener.accept()).await;
-    // This fails only for a socket that is already dead, which the first read shows.
-    let _ = socket.set_nodelay(true);
+    tune(&socket);
     (socket, peer)
 }
 

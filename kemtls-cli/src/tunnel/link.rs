@@ -44,7 +44,7 @@ impl Link<'_> {
         stream: &mut Stream<Socket>,
         admits: impl Fn(Option<&PeerIdentity>) -> bool,
     ) -> Result<(), (Stage, io::Error)> {
-        let started = Instant::now();
+        let (started, header_len) = (Instant::now(), stream.get_ref().bytes_read());
         let mut result = stream.confirmed().await;
         if result.is_ok() && !admits(stream.connection().peer()) {
             let peer_names = peer_names(stream.connection());
@@ -60,7 +60,7 @@ impl Link<'_> {
         }
         result.map_err(|error| {
             let said_nothing = self.side == Side::Server
-                && connection.summary().handshake_bytes_received() == 0
+                && stream.get_ref().bytes_read() == header_len
                 && has_left(&error);
             let stage = if said_nothing {
                 Stage::Probe

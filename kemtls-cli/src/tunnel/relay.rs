@@ -14,18 +14,22 @@ use kemtls_tokio::Stream;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::TunnelFlags;
 use super::metrics::Metrics;
 use super::socket::Socket;
 
 const CHUNK_LEN: usize = 64 << 10;
+/// A reader is slow, and not silent, while it takes this much within each timeout or minute.
+const LEAST_READ_IN_PERIOD: u32 = 512 << 10;
+const LONGEST_PERIOD: Duration = Duration::from_secs(60);
+/// What the buffers between us and a reader are taken to hold.
+const MOST_BUFFERED: usize = 8 << 20;
 /// Stands for no limit, and is too short to overflow an `Instant`.
 const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 
 pub(super) struct Relay<'a> {
     protected: &'a mut Stream<Socket>,
     plain: &'a mut Socket,
-    flags: &'a TunnelFlags,
+    timeouts: Timeouts,
     metrics: &'a Metrics,
     /// From the plaintext side to the protected one.
     outward: Flow,
@@ -34,8 +38,17 @@ pub(super) struct Relay<'a> {
     leftover: Vec<u8>,
     /// A failed write. What its side sent before it went is still passed on.
     write_error: Option<io::Error>,
-    /// The kernel reports a reset once. After a write has seen it, reads see a clean end.
-    plain_was_reset: bool,
+    /// When a slow reader would have read all that we wrote in each direction.
+    outward_read_by: Instant,
+    inward_read_by: Instant,
+}
+
+/// How long data may stand still. Zero is no limit.
+#[derive(Clone, Copy)]
+pub(super) struct Timeouts {
+    pub(super) idle: Duration,
+    /// Once a side has closed, or was cut.
+    pub(super) close: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,25 +69,32 @@ impl<'a> Relay<'a> {
     pub(super) fn new(
         protected: &'a mut Stream<Socket>,
         plain: &'a mut Socket,
-        flags: &'a TunnelFlags,
+        timeouts: Timeouts,
         metrics: &'a Metrics,
     ) -> Self {
+        let limit = |timeout: Duration| match timeout {
+            Duration::ZERO => FOR_EVER,
+            timeout => timeout.min(FOR_EVER),
+        };
+        let (idle, close) = (limit(timeouts.idle), limit(timeouts.close));
+        let now = Instant::now();
         Self {
             protected,
             plain,
-            flags,
+            timeouts: Timeouts { idle, close },
             metrics,
             outward: Flow::Reading,
             inward: Flow::Reading,
             leftover: Vec::new(),
             write_error: None,
-            plain_was_reset: false,
+            outward_read_by: now,
+            inward_read_by: now,
         }
     }
 
     /// Runs until both sides have closed. After an error, dropping the sockets aborts them.
     pub(super) async fn run(mut self) -> io::Result<()> {
-        let mut timer = pin!(sleep(self.patience().0));
+        let mut timer = pin!(sleep(self.timeouts.idle));
         let mut last_progress = Instant::now();
         let result = poll_fn(|cx| {
             if self.advance(cx)? {
@@ -134,13 +154,11 @@ impl<'a> Relay<'a> {
         read.map_err(|error| Cut::Read(on_plain_side(error)))?;
         let chunk = buffer.filled();
         if chunk.is_empty() {
-            self.outward = match self.plain_was_reset {
-                true => Flow::Over,
-                false => Flow::Closing,
-            };
+            self.outward = Flow::Closing;
             return Poll::Ready(Ok(()));
         }
         self.metrics.sent_bytes.inc_by(chunk.len() as u64);
+        self.outward_read_by = self.read_by(self.outward_read_by, chunk.len());
         let taken = match Pin::new(&mut *self.protected).poll_write(cx, chunk) {
             Poll::Ready(result) => result.map_err(Cut::Write)?,
             Poll::Pending => 0,
@@ -164,6 +182,7 @@ impl<'a> Relay<'a> {
                 ready!(plain.poll_write(cx, data)).map(|len| {
                     Pin::new(&mut *self.protected).consume(len);
                     self.metrics.received_bytes.inc_by(len as u64);
+                    self.inward_read_by = self.read_by(self.inward_read_by, len);
                     self.inward = Flow::Reading;
                 })
             }
@@ -178,21 +197,29 @@ impl<'a> Relay<'a> {
             }
             Flow::Over => return Poll::Pending,
         };
-        Poll::Ready(written.map_err(|error| {
-            // A broken pipe is what a side gives that had closed cleanly before.
-            self.plain_was_reset = error.kind() != io::ErrorKind::BrokenPipe;
-            Cut::Write(on_plain_side(error))
-        }))
+        Poll::Ready(written.map_err(|error| Cut::Write(on_plain_side(error))))
+    }
+
+    /// Data that has left us can lie in buffers further on, where we cannot see it being read. So
+    /// it counts as moving for as long as the slowest reader that we put up with would need.
+    fn read_by(&self, earlier_data: Instant, len: usize) -> Instant {
+        let Timeouts { idle, close } = self.timeouts;
+        let period = idle.min(close).min(LONGEST_PERIOD);
+        let time_for = |len: usize| period * len as u32 / LEAST_READ_IN_PERIOD;
+        let now = Instant::now();
+        (earlier_data.max(now) + time_for(len)).min(now + time_for(MOST_BUFFERED))
+    }
+
+    /// Whether we have stopped reading a side, because the other takes no more.
+    fn is_held_up(&self) -> bool {
+        let mut flows = [self.outward, self.inward].into_iter();
+        flows.any(|flow| matches!(flow, Flow::Writing | Flow::Closing))
     }
 
     /// How long we wait for progress, and the flag that says so.
     fn patience(&self) -> (Duration, &'static str) {
-        let limit = |timeout: Duration| match timeout {
-            Duration::ZERO => FOR_EVER,
-            timeout => timeout.min(FOR_EVER),
-        };
-        let idle = (limit(self.flags.idle_timeout), "--idle-timeout");
-        let close = (limit(self.flags.close_timeout), "--close-timeout");
+        let idle = (self.timeouts.idle, "--idle-timeout");
+        let close = (self.timeouts.close, "--close-timeout");
         // A sender that back-pressure holds up is not silent.
         match (self.outward, self.inward) {
             (Flow::Over, Flow::Reading) | (Flow::Reading, Flow::Over) => idle.min(close),
@@ -207,19 +234,34 @@ impl<'a> Relay<'a> {
         mut timer: Pin<&mut Sleep>,
         last_progress: Instant,
     ) -> Poll<io::Error> {
+        let still_since = last_progress.max(self.outward_read_by.max(self.inward_read_by));
         let (patience, flag) = self.patience();
-        let deadline = last_progress + patience;
+        let deadline = still_since + patience;
+        // The cut of a side that we do not read wakes nobody, so we look for it from time to time.
+        let next_look = |after: Instant| match self.is_held_up() {
+            true => deadline.min(after + self.timeouts.close),
+            false => deadline,
+        };
         // Progress leaves the timer alone, so it can be early.
-        if deadline < timer.deadline() {
-            timer.as_mut().reset(deadline);
+        let first_look = next_look(Instant::now());
+        if first_look < timer.deadline() {
+            timer.as_mut().reset(first_look);
         }
         loop {
             ready!(timer.as_mut().poll(cx));
-            if timer.deadline() >= deadline {
+            let now = Instant::now();
+            if now >= deadline {
                 let text = format!("no data moved for {patience:?} ({flag})");
                 return Poll::Ready(io::Error::new(io::ErrorKind::TimedOut, text));
             }
-            timer.as_mut().reset(deadline);
+            if now < still_since + self.timeouts.close {
+                timer.as_mut().reset(next_look(still_since));
+            } else if self.protected.get_ref().is_cut() || self.plain.is_cut() {
+                let text = "one side was cut, and the other does not read what came before that";
+                return Poll::Ready(io::Error::new(io::ErrorKind::ConnectionReset, text));
+            } else {
+                timer.as_mut().reset(next_look(now));
+            }
         }
     }
 }

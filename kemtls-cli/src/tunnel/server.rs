@@ -100,12 +100,10 @@ impl End for Server {
         let mut target = link.connect().await?;
         if self.send_proxy {
             let destination = destination.or_else(|| stream.get_ref().local_address());
-            let sent = async {
-                target
-                    .write_all(&proxy::header(link.peer.0.zip(destination))?)
-                    .await
-            };
-            sent.await.map_err(|error| link.cannot_reach(&error))?;
+            let header = proxy::header(link.peer.0.zip(destination));
+            let header = header.map_err(|error| link.cannot_reach(&error))?;
+            // If the target has gone, the relay passes on what it said first, and then how it went.
+            let _ = target.write_all(&header).await;
         }
         Ok((stream, target))
     }
@@ -142,7 +140,7 @@ impl Server {
             }
             Err(error) => {
                 link.reporter.record_unstarted(&error);
-                let stage = if has_left(&error) {
+                let stage = if has_left(&error) && socket.bytes_read() == 0 {
                     Stage::Probe
                 } else {
                     Stage::Proxy

@@ -13,7 +13,7 @@ use tracing::{debug, error, info, warn};
 
 use super::link::Link;
 use super::metrics::{Metrics, Stage};
-use super::relay::Relay;
+use super::relay::{Relay, Timeouts};
 use super::socket::{Listener, Peer, Socket};
 use super::{TunnelFlags, status};
 use crate::console;
@@ -202,7 +202,12 @@ impl<E: End> Service<E> {
             Err((stage, error)) => return link.record_failure(*stage, error),
         };
         protected.get_ref().keep_alive();
-        let relay = Relay::new(protected, plain, &self.flags, &self.metrics);
+        plain.keep_alive();
+        let timeouts = Timeouts {
+            idle: self.flags.idle_timeout,
+            close: self.flags.close_timeout,
+        };
+        let relay = Relay::new(protected, plain, timeouts, &self.metrics);
         match relay.run().await {
             Ok(()) => debug!(peer = %link.peer, "closed"),
             Err(error) => link.record_failure(Stage::Relay, &error),

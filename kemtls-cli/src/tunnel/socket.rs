@@ -2,14 +2,16 @@
 
 use std::fs::{self, Permissions};
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::str::FromStr;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{fmt, io};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixSocket, UnixStream};
@@ -63,7 +65,7 @@ impl Address {
             Self::Tcp(address) => address.connect(timeout).await.map(Socket::tcp),
             Self::Unix(path) => {
                 let socket = tokio::time::timeout(timeout, connect_unix(path)).await;
-                socket.map_err(net::connect_timed_out)?.map(Socket::Unix)
+                socket.map_err(net::connect_timed_out)?.map(Socket::unix)
             }
         }
     }
@@ -151,7 +153,7 @@ impl Listener {
             }
             Self::Unix { listener, .. } => {
                 let (socket, _) = net::keep_accepting(|| listener.accept()).await;
-                (Socket::Unix(socket), Peer(None))
+                (Socket::unix(socket), Peer(None))
             }
         }
     }
@@ -172,7 +174,14 @@ impl fmt::Display for Peer {
 
 /// A TCP socket resets its connection when it is closed, unless it was shut down first. So no
 /// failure, not even the death of this process, looks like the clean end of a stream.
-pub(super) enum Socket {
+pub(super) struct Socket {
+    transport: Transport,
+    bytes_read: u64,
+    /// The kernel reports a cut once. After a write has met it, reads would see a clean end.
+    cut: Option<io::ErrorKind>,
+}
+
+enum Transport {
     Tcp(TcpStream),
     Unix(UnixStream),
 }
@@ -181,12 +190,24 @@ pub(super) enum Socket {
 impl Socket {
     fn tcp(socket: TcpStream) -> Self {
         let _ = sockopt::set_socket_linger(&socket, Some(Duration::ZERO));
-        Self::Tcp(socket)
+        Self::new(Transport::Tcp(socket))
     }
 
-    /// Has the kernel find out when the peer's machine is gone.
+    fn unix(socket: UnixStream) -> Self {
+        Self::new(Transport::Unix(socket))
+    }
+
+    fn new(transport: Transport) -> Self {
+        Self {
+            transport,
+            bytes_read: 0,
+            cut: None,
+        }
+    }
+
+    /// Has the kernel find out when the peer is gone.
     pub(super) fn keep_alive(&self) {
-        if let Self::Tcp(socket) = self {
+        if let Transport::Tcp(socket) = &self.transport {
             let _ = sockopt::set_socket_keepalive(socket, true);
             #[cfg(target_os = "linux")]
             let _ = sockopt::set_tcp_keepidle(socket, KEEPALIVE_AFTER);
@@ -194,49 +215,78 @@ impl Socket {
     }
 
     pub(super) fn local_address(&self) -> Option<SocketAddr> {
-        match self {
-            Self::Tcp(socket) => socket.local_addr().ok(),
-            Self::Unix(_) => None,
+        match &self.transport {
+            Transport::Tcp(socket) => socket.local_addr().ok(),
+            Transport::Unix(_) => None,
         }
+    }
+
+    pub(super) fn bytes_read(&self) -> u64 {
+        self.bytes_read
+    }
+
+    /// Whether reading will end in an error, however much data comes before that.
+    pub(super) fn is_cut(&self) -> bool {
+        let socket = match &self.transport {
+            Transport::Tcp(socket) => socket.as_fd(),
+            Transport::Unix(socket) => socket.as_fd(),
+        };
+        let mut watched = [PollFd::new(&socket, PollFlags::empty())];
+        let _ = poll(&mut watched, Some(&Timespec::default()));
+        self.cut.is_some() || watched[0].revents().contains(PollFlags::ERR)
     }
 }
 
 impl AsyncRead for Socket {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        match self.get_mut() {
-            Self::Tcp(socket) => Pin::new(socket).poll_read(cx, buffer),
-            Self::Unix(socket) => Pin::new(socket).poll_read(cx, buffer),
-        }
+        let room = buffer.remaining();
+        ready!(match &mut self.transport {
+            Transport::Tcp(socket) => Pin::new(socket).poll_read(cx, buffer),
+            Transport::Unix(socket) => Pin::new(socket).poll_read(cx, buffer),
+        })?;
+        let len = room - buffer.remaining();
+        self.bytes_read += len as u64;
+        Poll::Ready(match self.cut {
+            Some(cut) if len == 0 => Err(cut.into()),
+            _ => Ok(()),
+        })
     }
 }
 
 impl AsyncWrite for Socket {
     fn poll_write(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         data: &[u8],
     ) -> Poll<io::Result<usize>> {
-        match self.get_mut() {
-            Self::Tcp(socket) => Pin::new(socket).poll_write(cx, data),
-            Self::Unix(socket) => Pin::new(socket).poll_write(cx, data),
+        let written = ready!(match &mut self.transport {
+            Transport::Tcp(socket) => Pin::new(socket).poll_write(cx, data),
+            Transport::Unix(socket) => Pin::new(socket).poll_write(cx, data),
+        });
+        // A broken pipe is what a side gives that had closed cleanly before.
+        if let Err(error) = &written
+            && error.kind() != io::ErrorKind::BrokenPipe
+        {
+            self.cut = Some(error.kind());
         }
+        Poll::Ready(written)
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        match self.get_mut() {
-            Self::Tcp(socket) => {
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match &mut self.transport {
+            Transport::Tcp(socket) => {
                 let _ = sockopt::set_socket_linger(&*socket, None);
                 Pin::new(socket).poll_shutdown(cx)
             }
-            Self::Unix(socket) => Pin::new(socket).poll_shutdown(cx),
+            Transport::Unix(socket) => Pin::new(socket).poll_shutdown(cx),
         }
     }
 }

@@ -181,3 +181,26 @@ fn a_missing_or_bad_header_from_a_balancer_is_refused() {
     server.wait_for_metric("failures_total", r#"stage="proxy""#, 6);
     assert_nobody_came(&target);
 }
+
+#[test]
+fn only_a_client_that_says_nothing_is_a_probe() {
+    let scratch = Scratch::with_pki();
+    let flags = format!("{ANONYMOUS} --accept-proxy 127.0.0.1");
+    let server = End::server(&scratch, echo_server(), &flags);
+    let half_a_hello = b"\x16\x03\x01\x06\x00\x01\x00\x05\xfc";
+    let words: [&[&[u8]]; 4] = [
+        &[],
+        &[SIGNATURE, LOCAL],
+        &[SIGNATURE],
+        &[SIGNATURE, TCP4, half_a_hello],
+    ];
+    for said in words {
+        server.connect().write_all(&said.concat()).unwrap();
+    }
+    server.wait_for_metric("connections_total", "", 4);
+    server.wait_for_metric("connections_open", "", 0);
+    assert_eq!(server.metric("probes_total", ""), 2);
+    for stage in ["proxy", "handshake"] {
+        assert_eq!(server.metric("failures_total", stage), 1);
+    }
+}

@@ -3,8 +3,9 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::thread::{self, sleep};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use kemtls_tests::process::wait_for;
 use rustix::process::Signal;
 
 use crate::support::*;
@@ -105,6 +106,48 @@ fn after_a_half_close_a_long_reply_arrives_and_a_silent_peer_is_dropped() {
 }
 
 #[test]
+fn a_reader_that_is_slow_behind_the_kernels_buffers_is_not_silent() {
+    let pair = Pair::start("--close-timeout 2", "--close-timeout 2 --idle-timeout 2");
+    let data = pattern(3 << 20);
+    let (mut application, mut service) = pair.link();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let started = Instant::now();
+            // 32 KiB in 50 ms. A delay is made up for, so a busy machine does not slow it.
+            for (index, expected) in data.chunks(32 << 10).enumerate() {
+                sleep((Duration::from_millis(50) * index as u32).saturating_sub(started.elapsed()));
+                let mut piece = vec![0; expected.len()];
+                service.read_exact(&mut piece).unwrap();
+                assert!(piece == expected);
+            }
+            service.write_all(b"stored").unwrap();
+        });
+        application.write_all(&data).unwrap();
+        application.shutdown(Shutdown::Write).unwrap();
+        expect(&application, "stored");
+    });
+}
+
+#[test]
+fn a_cut_behind_data_that_nobody_reads_frees_both_ends() {
+    let pair = Pair::start("--close-timeout 0.2", "--close-timeout 0.2");
+    let (upload, download) = (pair.link(), pair.link());
+    let chunk = pattern(65_536);
+    thread::scope(|scope| {
+        scope.spawn(|| fill(&upload.0, &chunk));
+        fill(&download.1, &chunk);
+    });
+    let ends = [&pair.server, &pair.client];
+    assert_eq!(ends.map(|end| end.metric("connections_open", "")), [2, 2]);
+    reset(upload.0);
+    reset(download.1);
+    for end in ends {
+        end.wait_for_metric("connections_open", "", 0);
+        assert_eq!(end.metric("failures_total", r#"cause="cut""#), 2);
+    }
+}
+
+#[test]
 fn an_idle_connection_is_cut_and_a_busy_one_is_not() {
     let pair = Pair::start("--idle-timeout 2", "--idle-timeout 0");
     let (idle_application, idle_service) = pair.link();
@@ -132,6 +175,31 @@ fn a_cut_arrives_as_a_reset_after_the_data_before_it() {
         reset(cutter);
         expect(&other, "half");
         assert_reset(&other);
+    }
+}
+
+#[test]
+fn a_target_that_resets_before_the_tunnel_sees_it_connect_is_still_heard() {
+    for flags in ["", "--send-proxy"] {
+        let pair = Pair::start(&format!("--connect-timeout 60 {flags}"), "");
+        let address = pair.target.local_addr().unwrap();
+        // With its queue full, a listener ignores a connection until the kernel tries again.
+        rustix::net::listen(&pair.target, 0).unwrap();
+        let _queued = TcpStream::connect(address).unwrap();
+        let application = pair.client.connect();
+        let syn_sent = format!(":{:04X} 02 ", address.port());
+        wait_for("the tunnel to begin connecting", || {
+            let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
+            sockets.contains(&syn_sent).then_some(())
+        });
+        pair.server.while_stopped(|| {
+            drop(accept(&pair.target));
+            let mut service = accept(&pair.target);
+            service.write_all(b"too busy").unwrap();
+            reset(service);
+        });
+        expect(&application, "too busy");
+        assert_reset(&application);
     }
 }
 

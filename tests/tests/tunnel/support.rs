@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use kemtls_tests::process::{Running, Scratch, wait_for};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 pub(crate) const SERVER: &str = "--cert server.pem --key server.key";
 pub(crate) const CLIENT: &str = "--cert client.pem --key client.key";
@@ -61,6 +61,13 @@ impl End {
 
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub(crate) fn while_stopped(&self, action: impl FnOnce()) {
+        self.signal(Signal::STOP);
+        waitid(WaitId::Pid(self.pid()), WaitIdOptions::STOPPED).unwrap();
+        action();
+        self.signal(Signal::CONT);
     }
 
     /// The whole response of the status server.
