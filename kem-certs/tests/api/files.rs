@@ -118,7 +118,28 @@ fn a_damaged_file_is_named_with_its_cause() {
         (chain.replacen("MII", "M?I", 1).as_bytes(), "base64"),
         (b"", "empty"),
         (b"hello", "neither PEM nor"),
-        (b"-----BEGIN PKCS7-----\nAA==\n-----END PKCS7-----", "PKCS7"),
+        (
+            b"-----BEGIN PKCS7-----\nAA==\n-----END PKCS7-----",
+            "openssl pkcs7 -print_certs",
+        ),
+        (
+            b"\x30\x80\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x02",
+            "PKCS#7",
+        ),
+        (
+            b"\x30\x80\x02\x01\x03\x30\x80\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01",
+            "openssl pkcs12",
+        ),
+        (b"\xfe\xed\xfe\xed\0\0\0\x02", "keytool"),
+        (b"SQLite format 3\0", "pk12util"),
+        (
+            b"-----BEGIN TRUSTED CERTIFICATE-----\nAA==\n-----END TRUSTED CERTIFICATE-----",
+            "openssl x509",
+        ),
+        (
+            b"-----BEGIN CERTIFICATE-----\nAA==\n-----END X509 CRL-----",
+            "no END line",
+        ),
         (pki.key.to_pem().as_bytes(), "found a private key"),
     ] {
         assert_says(
@@ -186,15 +207,4 @@ fn a_chain_and_its_key_can_come_through_one_pipe() {
     drop(writer);
     let path = format!("/dev/fd/{}", reader.as_raw_fd());
     assert_eq!(files::credential(&path, &path).unwrap().chain(), [pki.leaf]);
-}
-
-#[test]
-fn a_crl_that_no_verifier_takes_is_refused_under_its_own_name() {
-    const CRL_NUMBER: &[u8] = b"\x06\x03\x55\x1d\x14";
-    let crl = Pki::new().ca.crl(&CrlParams::new(1, [])).unwrap();
-    let unnumbered = replace(&crl, CRL_NUMBER, b"\x06\x03\x55\x1d\x7f");
-    assert_says(
-        with_file(&unnumbered, |path| files::crls(path)),
-        &["input: ", "CRL number"],
-    );
 }

@@ -1,18 +1,16 @@
 //! The one reader and writer of PEM and DER.
 
+mod foreign;
+mod pem;
+
 use std::fmt;
 
-use base64ct::{Base64, Encoding};
 use der::asn1::AnyRef;
 use der::{Decode, Tag, Tagged};
 use zeroize::Zeroizing;
 
 use crate::error::DerContext;
-use crate::text::Escaped;
 use crate::{Error, ErrorKind};
-
-const BEGIN: &str = "-----BEGIN ";
-const DASHES: &str = "-----";
 
 /// One item of a file: a PEM block or a DER value.
 ///
@@ -110,15 +108,18 @@ impl Document {
     /// Splits a file into its items, of which there is at least one.
     ///
     /// The file is DER, or PEM with any line ends, indentation and byte order mark. Text around
-    /// the blocks is skipped, and so are blocks with an unknown label. A damaged block is an error.
+    /// the blocks is skipped, and so are blocks with an unknown label, of which
+    /// [`files`](crate::files) warns. A damaged block is an error.
     pub fn parse_all(file: &[u8]) -> Result<Vec<Self>, Error> {
         // DER goes first, since a certificate's fields may hold text that looks like PEM.
         let der_error = match split_der(file) {
             Ok(documents) => return Ok(documents),
             Err(error) => error,
         };
-        let text = Zeroizing::new(encoding_rs::UTF_8.decode(file).0.into_owned());
-        if text.contains(BEGIN) {
+        let text = decode_text(file);
+        if let Some(message) = foreign::of_file(file) {
+            Err(Error::malformed(message))
+        } else if text.contains(pem::BEGIN) {
             split_pem(&text)
         } else if text.trim().is_empty() {
             Err(Error::malformed("the file is empty"))
@@ -129,7 +130,13 @@ impl Document {
 
     /// The items of `file` that are of one of `kinds`, of which there is at least one.
     pub(crate) fn select(file: &[u8], kinds: &[DocumentKind]) -> Result<Vec<Self>, Error> {
-        let mut documents = Self::parse_all(file)?;
+        Self::only(Self::parse_all(file)?, kinds)
+    }
+
+    pub(crate) fn only(
+        mut documents: Vec<Self>,
+        kinds: &[DocumentKind],
+    ) -> Result<Vec<Self>, Error> {
         let found = documents[0].kind;
         documents.retain(|document| kinds.contains(&document.kind));
         if documents.is_empty() {
@@ -166,17 +173,8 @@ impl Document {
 
     /// The PEM encoding of RFC 7468, with a line feed after each line.
     pub fn to_pem(&self) -> String {
-        let label = self.kind.row().1[0];
-        let base64 = Zeroizing::new(Base64::encode_string(&self.der));
-        // Reserved in full, so that growing leaves no copy of a key behind.
-        let mut pem =
-            String::with_capacity(base64.len() + base64.len() / 64 + 2 * label.len() + 40);
-        pem.extend([BEGIN, label, DASHES, "\n"]);
-        for start in (0..base64.len()).step_by(64) {
-            pem.extend([&base64[start..base64.len().min(start + 64)], "\n"]);
-        }
-        pem.extend(["-----END ", label, DASHES, "\n"]);
-        pem
+        der::pem::encode_string(self.kind.row().1[0], der::pem::LineEnding::LF, &self.der)
+            .expect("our labels are valid")
     }
 }
 
@@ -215,83 +213,43 @@ impl fmt::Display for DocumentKind {
     }
 }
 
+/// A message for each kind of PEM block that is passed over because its label is unknown.
+pub(crate) fn unknown_blocks(file: &[u8]) -> Vec<String> {
+    if split_der(file).is_ok() {
+        return Vec::new();
+    }
+    let text = decode_text(file);
+    let blocks = pem::blocks(&text).unwrap_or_default();
+    let mut labels: Vec<_> = blocks.iter().map(|block| block.label).collect();
+    // OpenSSL writes these beside a key, and they hold nothing that the key lacks.
+    labels.retain(|label| kind_of(label).is_none() && *label != "EC PARAMETERS");
+    labels.sort_unstable();
+    labels.dedup();
+    labels.into_iter().take(8).map(foreign::of_label).collect()
+}
+
+fn decode_text(file: &[u8]) -> Zeroizing<String> {
+    Zeroizing::new(encoding_rs::UTF_8.decode(file).0.into_owned())
+}
+
+fn kind_of(label: &str) -> Option<DocumentKind> {
+    Some(KINDS.iter().find(|row| row.1.contains(&label))?.0)
+}
+
 fn split_pem(text: &str) -> Result<Vec<Document>, Error> {
+    let blocks = pem::blocks(text)?;
     let mut documents = Vec::new();
-    let mut unknown_label = "";
-    let mut sections = text.split(BEGIN);
-    let mut before = sections.next().unwrap_or_default();
-    check_no_stray_end(before)?;
-    for section in sections {
-        let line_start = before.rsplit(['\n', '\r']).next().unwrap_or_default();
-        before = section;
-        if line_start.trim_start().starts_with('#') {
-            continue;
-        }
-        let truncated = |label: &str| {
-            let label = Escaped(label.lines().next().unwrap_or_default()).to_string();
-            Error::malformed(format!(
-                "the {label:.40} block has no END line, so the file is truncated; copy it again"
-            ))
-        };
-        let (label, rest) = section
-            .split_once(DASHES)
-            .ok_or_else(|| truncated("last"))?;
-        let (body, after) = rest
-            .split_once(&format!("-----END {label}{DASHES}"))
-            .ok_or_else(|| truncated(label))?;
-        check_no_stray_end(after)?;
-        match KINDS.iter().find(|row| row.1.contains(&label)) {
-            Some(row) => documents.push(Document {
-                kind: row.0,
-                der: decode_body(label, body)?,
-            }),
-            None => unknown_label = label,
+    for block in &blocks {
+        if let Some(kind) = kind_of(block.label) {
+            let der = block.decode()?;
+            documents.push(Document { kind, der });
         }
     }
-    if documents.is_empty() {
-        return Err(Error::malformed(
-            match Escaped(unknown_label).to_string().as_str() {
-                "" => "every PEM block is commented out".to_owned(),
-                label => format!(
-                    "a PEM block of type {label:.40} is not supported; convert it with openssl"
-                ),
-            },
-        ));
+    match (documents.is_empty(), blocks.last()) {
+        (false, _) => Ok(documents),
+        (true, Some(block)) => Err(Error::malformed(foreign::of_label(block.label))),
+        (true, None) => Err(Error::malformed("every PEM block is commented out")),
     }
-    Ok(documents)
-}
-
-/// A file that has lost its start would otherwise read as a chain without its leaf.
-fn check_no_stray_end(text: &str) -> Result<(), Error> {
-    if text
-        .lines()
-        .any(|line| line.trim_start().starts_with("-----END "))
-    {
-        return Err(Error::malformed(
-            "a PEM block has no BEGIN line, so the file is truncated; copy it again",
-        ));
-    }
-    Ok(())
-}
-
-fn decode_body(label: &str, body: &str) -> Result<Zeroizing<Vec<u8>>, Error> {
-    if body.trim_start().starts_with("Proc-Type:") {
-        return Err(Error::malformed(
-            "the key has OpenSSL's legacy encryption; convert it with `openssl pkcs8 -topk8`",
-        ));
-    }
-    let mut base64 = Zeroizing::new(String::with_capacity(body.len()));
-    base64.extend(body.chars().filter(|c| !c.is_whitespace()));
-    let mut der = Zeroizing::new(vec![0; base64.len()]);
-    let len = Base64::decode(base64.as_bytes(), &mut der)
-        .map_err(|_| {
-            Error::malformed(format!(
-                "the {label} block is not valid base64; copy it again"
-            ))
-        })?
-        .len();
-    der.truncate(len);
-    Ok(der)
 }
 
 fn split_der(mut file: &[u8]) -> Result<Vec<Document>, Error> {
