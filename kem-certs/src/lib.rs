@@ -11,6 +11,8 @@
 //! | show what a file holds | [`Document`], [`CertificateInfo`], [`CrlInfo`] |
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod atomic;
 mod credential;
 mod crl;
 mod document;
