@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use rustls_pki_types::{CertificateDer, ServerName, UnixTime};
 
-use crate::x509::Cert;
-use crate::{Error, Name, PrivateKey};
-
-/// Bounds the work of ordering a file. No verifier follows a longer path.
-const MAX_CHAIN_LEN: usize = 16;
+use crate::chain::{self, Pool};
+use crate::fit::{Fit, Link};
+use crate::x509::{self, Cert};
+use crate::{Error, Name, PrivateKey, Purpose};
 
 /// A certificate chain and the private key of its leaf. Clones share both.
 #[derive(Clone)]
@@ -20,26 +19,54 @@ struct Inner {
     chain: Vec<CertificateDer<'static>>,
     key: PrivateKey,
     names: Vec<Name>,
-    not_after: UnixTime,
+    paths: Vec<Vec<Link>>,
+    /// The roots that came with the chain, which are not sent.
+    roots: Vec<CertificateDer<'static>>,
 }
 
 impl Credential {
     /// Pairs `key` with its certificate, which can be anywhere in `chain`.
     ///
-    /// The chain is put in order, leaf first. Its root and any unrelated certificate are dropped.
-    /// Nothing is validated: that is for the peer.
+    /// The chain is put in order, leaf first. Its root and any unrelated certificate are dropped,
+    /// but an intermediate that several CAs have signed is kept in each form. Of several
+    /// certificates for the key, the one is taken that is valid now and lasts longest. Nothing is
+    /// validated: see [`check`](Self::check).
     pub fn new(chain: Vec<CertificateDer<'static>>, key: PrivateKey) -> Result<Self, Error> {
-        let chain = order(&chain, Some(key.public_key().spki()))?;
-        let leaf = Cert::parse(&chain[0])?;
-        let (names, mut not_after) = (leaf.names()?, leaf.not_after());
-        for issuer in &chain[1..] {
-            not_after = not_after.min(Cert::parse(issuer)?.not_after());
-        }
+        let bundle = chain::parse_all(&chain)?;
+        let mut chains = chain::chains(&bundle, Some(key.public_key().spki()), x509::now())?;
+        Self::of_chain(chains.remove(0), &bundle, key)
+    }
+
+    /// One credential for each certificate of `key`, the one that `new` takes first.
+    pub(crate) fn all(bundle: &[CertificateDer<'_>], key: &PrivateKey) -> Result<Vec<Self>, Error> {
+        let bundle = chain::parse_all(bundle)?;
+        let chains = chain::chains(&bundle, Some(key.public_key().spki()), x509::now())?;
+        let credential = |chain| Self::of_chain(chain, &bundle, key.clone());
+        chains.into_iter().map(credential).collect()
+    }
+
+    fn of_chain(
+        chain: Vec<CertificateDer<'static>>,
+        bundle: &[Cert<'_>],
+        key: PrivateKey,
+    ) -> Result<Self, Error> {
+        let certs = chain::parse_all(&chain)?;
+        let is_our_root = |root: &&Cert<'_>| {
+            root.is_root() && certs.iter().any(|cert| cert.names_as_issuer(root))
+        };
+        let roots = bundle.iter().filter(is_our_root);
+        let links = |path: &Vec<&Cert<'_>>| {
+            let link = |index| Link::new(path[index], path.get(index + 1).copied());
+            (0..path.len()).map(link).collect()
+        };
+        let pool = Pool::new(certs.iter().cloned(), x509::now());
+        let paths = pool.paths(&certs[0]).iter().map(links).collect();
         Ok(Self(Arc::new(Inner {
+            names: certs[0].names()?,
+            roots: roots.map(|root| root.der.to_vec().into()).collect(),
+            paths,
             chain,
             key,
-            names,
-            not_after,
         })))
     }
 
@@ -67,9 +94,31 @@ impl Credential {
         })
     }
 
-    /// The earliest expiry in the chain.
+    /// How well the chain suits a peer, for choosing among credentials. This neither parses nor
+    /// allocates.
+    ///
+    /// `accepts_scheme` says which TLS code points the peer takes for the signatures of
+    /// certificates, and `names_authority` which distinguished names, in DER, it lists as its CAs.
+    pub fn fit(
+        &self,
+        purpose: Purpose,
+        now: UnixTime,
+        accepts_scheme: impl Fn(u16) -> bool,
+        names_authority: impl Fn(&[u8]) -> bool,
+    ) -> Fit {
+        let fit = |path: &Vec<Link>| Fit::of(path, purpose, now, &accepts_scheme, &names_authority);
+        self.0.paths.iter().map(fit).max().unwrap_or_default()
+    }
+
+    /// The earliest expiry in the chain. If it has several paths, in the one that lasts longest.
     pub fn not_after(&self) -> UnixTime {
-        self.0.not_after
+        let end = |path: &Vec<Link>| path.iter().map(|link| *link.valid.end()).min();
+        let ends = self.0.paths.iter().filter_map(end);
+        ends.max().expect("a leaf has a path")
+    }
+
+    pub(crate) fn roots(&self) -> &[CertificateDer<'static>] {
+        &self.0.roots
     }
 }
 
@@ -89,51 +138,4 @@ fn matches_host(pattern: &str, host: &str) -> bool {
         (Some(parent), Some((_, rest))) => parent.eq_ignore_ascii_case(rest),
         _ => pattern.eq_ignore_ascii_case(host),
     }
-}
-
-/// The path from the leaf up to, but without, the root.
-///
-/// The leaf is the certificate of the key `spki`. Without one it is the first certificate that is
-/// not a CA's, or else the first that issued none of the others.
-pub(crate) fn order(
-    certificates: &[CertificateDer<'_>],
-    spki: Option<&[u8]>,
-) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let mut pool = certificates
-        .iter()
-        .map(|der| Cert::parse(der))
-        .collect::<Result<Vec<_>, _>>()?;
-    let leaf = match spki {
-        // After a renewal was appended to its predecessor, two certificates have the key.
-        Some(spki) => (0..pool.len())
-            .rev()
-            .filter(|&index| pool[index].spki() == spki)
-            .max_by_key(|&index| pool[index].not_after())
-            .ok_or_else(Error::key_mismatch)?,
-        None => find_leaf(&pool).ok_or_else(|| Error::malformed("the chain has no leaf"))?,
-    };
-    let mut path = vec![pool.remove(leaf)];
-    pool.retain(|cert| !cert.names_as_issuer(cert));
-    while path.len() < MAX_CHAIN_LEN {
-        let last = &path[path.len() - 1];
-        let Some(next) = pool.iter().position(|cert| last.names_as_issuer(cert)) else {
-            break;
-        };
-        path.push(pool.remove(next));
-    }
-    Ok(path.iter().map(|cert| cert.der.to_vec().into()).collect())
-}
-
-fn find_leaf(pool: &[Cert<'_>]) -> Option<usize> {
-    let issued_another = |index: usize| {
-        pool.iter()
-            .any(|other| other.der != pool[index].der && other.names_as_issuer(&pool[index]))
-    };
-    let is_ca = |index: usize| pool[index].is_ca().unwrap_or(false);
-    let end_entities = (0..pool.len())
-        .filter(|&index| !is_ca(index))
-        .take(MAX_CHAIN_LEN);
-    end_entities
-        .chain((0..pool.len()).take(MAX_CHAIN_LEN))
-        .find(|&index| !issued_another(index))
 }

@@ -108,7 +108,7 @@ impl RevocationReason {
         self.row().1
     }
 
-    pub(crate) fn from_code(code: u8) -> Self {
+    fn from_code(code: u8) -> Self {
         REASONS
             .iter()
             .find(|row| row.1 as u8 == code)
@@ -158,13 +158,10 @@ impl CrlInfo {
     pub fn of(crl: &CertificateRevocationListDer<'_>) -> Result<Self, Error> {
         let crl = Crl::parse(crl)?;
         let revocation = |entry: &RevokedCertificate<'_>| {
-            let code =
-                decode_extension::<CrlReason>(entry.extensions.as_deref().unwrap_or_default())?;
-            let reason = RevocationReason::from_code(code.map_or(0, |code| code as u8));
             Ok(Revocation::new(
                 Serial::from_bytes(entry.serial.as_bytes()),
                 unix_time(entry.time),
-                reason,
+                entry.reason()?,
             ))
         };
         Ok(Self {
@@ -178,10 +175,8 @@ impl CrlInfo {
             next_update: crl.tbs.next_update.map(unix_time),
             signature_algorithm: signature_name(&crl.signed),
             revocations: crl
-                .tbs
-                .revoked
+                .entries()
                 .iter()
-                .flatten()
                 .map(revocation)
                 .collect::<Result<_, Error>>()?,
         })
@@ -202,6 +197,10 @@ impl<'a> Crl<'a> {
 
     pub(crate) fn extensions(&self) -> &[Extension<'a>] {
         self.tbs.extensions.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn entries(&self) -> &[RevokedCertificate<'a>] {
+        self.tbs.revoked.as_deref().unwrap_or_default()
     }
 
     /// The CRL number, big-endian and without leading zeros.
@@ -228,4 +227,17 @@ pub(crate) struct RevokedCertificate<'a> {
     pub(crate) serial: IntRef<'a>,
     pub(crate) time: Time,
     pub(crate) extensions: Option<Vec<Extension<'a>>>,
+}
+
+impl<'a> RevokedCertificate<'a> {
+    pub(crate) fn extensions(&self) -> &[Extension<'a>] {
+        self.extensions.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn reason(&self) -> Result<RevocationReason, Error> {
+        let code = decode_extension::<CrlReason>(self.extensions())?;
+        Ok(RevocationReason::from_code(
+            code.map_or(0, |code| code as u8),
+        ))
+    }
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use crate::text::Escaped;
 use crate::{VerifyError, VerifyErrorKind};
 
 /// Why a key, certificate or request could not be read, made or used.
@@ -110,7 +111,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.file {
-            Some(file) => write!(f, "{}: {}", file.display(), self.message),
+            Some(file) => write!(f, "{}: {}", Escaped(&file.to_string_lossy()), self.message),
             None => f.write_str(&self.message),
         }
     }

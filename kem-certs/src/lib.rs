@@ -6,6 +6,7 @@
 //! |---|---|
 //! | load keys, chains and CRLs | [`files`]; for bytes, [`PrivateKey::parse`] and [`files::parse_chain`] |
 //! | validate a chain | [`Verifier`] |
+//! | check files before they go into service | [`Credential::check`], [`Verifier::check`], [`Verifier::check_replaces`] |
 //! | issue certificates and CRLs | [`Authority`] |
 //! | have a requester prove that it holds a KEM key | [`enroll`] |
 //! | show what a file holds | [`Document`], [`CertificateInfo`], [`CrlInfo`] |
@@ -13,12 +14,14 @@
 
 #[doc(hidden)]
 pub mod atomic;
+mod chain;
 mod credential;
 mod crl;
 mod document;
 pub mod enroll;
 mod error;
 pub mod files;
+mod fit;
 mod info;
 mod issue;
 mod key;
@@ -32,6 +35,7 @@ pub use credential::Credential;
 pub use crl::{CrlInfo, Revocation, RevocationReason};
 pub use document::{Document, DocumentKind};
 pub use error::{Error, ErrorKind};
+pub use fit::Fit;
 pub use info::{CertificateInfo, CertificateSizes, names};
 pub use issue::{Authority, CaParams, CrlParams, LeafParams};
 pub use key::{PrivateKey, PublicKey};

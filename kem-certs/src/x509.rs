@@ -3,24 +3,29 @@
 //! `x509_cert::Certificate` copies and decodes every field, which a handshake cannot afford, and it
 //! re-encodes names, which must stay byte for byte as their issuer wrote them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use der::asn1::{AnyRef, BitStringRef, IntRef, OctetStringRef};
+use der::oid::db::rfc5280::{ID_KP_CLIENT_AUTH, ID_KP_SERVER_AUTH};
 use der::oid::{AssociatedOid, ObjectIdentifier};
 use der::{DateTime, Decode, Encode, Length, Reader, Sequence, Writer};
 use kem_suite::SignatureAlgorithm;
 use rustls_pki_types::UnixTime;
 use x509_cert::ext::pkix::{
-    AuthorityKeyIdentifier, BasicConstraints, KeyUsage, KeyUsages, SubjectAltName,
-    SubjectKeyIdentifier,
+    AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages,
+    SubjectAltName, SubjectKeyIdentifier,
 };
 use x509_cert::time::Time;
 
 use crate::error::DerContext;
 use crate::text::Escaped;
-use crate::{Error, Name, Serial};
+use crate::{Error, Name, Purpose, Serial};
+
+/// How many seconds one machine's clock may be behind another's.
+pub(crate) const CLOCK_SKEW: u64 = 5 * 60;
 
 /// A parsed certificate. Names and extension values are decoded only on demand.
+#[derive(Clone)]
 pub(crate) struct Cert<'a> {
     pub(crate) der: &'a [u8],
     pub(crate) signed: Signed<'a>,
@@ -48,6 +53,10 @@ impl<'a> Cert<'a> {
 
     pub(crate) fn not_after(&self) -> UnixTime {
         unix_time(self.tbs.validity.not_after)
+    }
+
+    pub(crate) fn is_valid_at(&self, time: UnixTime) -> bool {
+        (self.not_before()..=self.not_after()).contains(&time)
     }
 
     pub(crate) fn extensions(&self) -> &[Extension<'a>] {
@@ -85,6 +94,15 @@ impl<'a> Cert<'a> {
             .is_none_or(|allowed| allowed.0.contains(usage)))
     }
 
+    /// Whether extendedKeyUsage allows `purpose`, as it does when the extension is absent.
+    pub(crate) fn serves(&self, purpose: Purpose) -> bool {
+        let oid = match purpose {
+            Purpose::Server => ID_KP_SERVER_AUTH,
+            Purpose::Client => ID_KP_CLIENT_AUTH,
+        };
+        !matches!(self.extension(), Ok(Some(ExtendedKeyUsage(usages))) if !usages.contains(&oid))
+    }
+
     pub(crate) fn key_id(&self) -> Option<Vec<u8>> {
         let id = self.extension::<SubjectKeyIdentifier>().ok()??;
         Some(id.0.as_bytes().to_vec())
@@ -94,18 +112,28 @@ impl<'a> Cert<'a> {
         authority_key_id(self.extensions())
     }
 
+    /// The key identifier that its issuer should have.
+    pub(crate) fn wanted_key_id(&self) -> Option<Vec<u8>> {
+        // A root may leave its authority key identifier out (RFC 5280 section 4.2.1.1).
+        let is_self_issued = self.tbs.issuer == self.tbs.subject;
+        self.issuer_key_id()
+            .or_else(|| self.key_id().filter(|_| is_self_issued))
+    }
+
     /// Whether names and key identifiers point to `issuer`. No signature is checked.
     pub(crate) fn names_as_issuer(&self, issuer: &Cert<'_>) -> bool {
-        // A root may leave its authority key identifier out (RFC 5280 section 4.2.1.1).
-        let as_root = || {
-            self.key_id()
-                .filter(|_| self.tbs.issuer == self.tbs.subject)
-        };
-        let wanted = || self.issuer_key_id().or_else(as_root);
         self.tbs.issuer == issuer.tbs.subject
-            && wanted()
-                .zip(issuer.key_id())
+            && (self.wanted_key_id().zip(issuer.key_id()))
                 .is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
+    pub(crate) fn is_root(&self) -> bool {
+        self.names_as_issuer(self)
+    }
+
+    /// Whether both are for one name and key, as after a renewal or a cross-signature.
+    pub(crate) fn is_twin_of(&self, other: &Cert<'_>) -> bool {
+        self.tbs.subject == other.tbs.subject && self.spki() == other.spki()
     }
 
     /// What to call this certificate in a message.
@@ -121,7 +149,7 @@ impl<'a> Cert<'a> {
 }
 
 /// The outer layer of a certificate, CRL or PKCS#10 request.
-#[derive(Sequence)]
+#[derive(Clone, Sequence)]
 pub(crate) struct Signed<'a> {
     pub(crate) body: Raw<'a>,
     pub(crate) algorithm: AnyRef<'a>,
@@ -157,7 +185,7 @@ impl Signed<'_> {
     }
 }
 
-#[derive(Sequence)]
+#[derive(Clone, Sequence)]
 pub(crate) struct TbsCertificate<'a> {
     #[asn1(context_specific = "0", optional = "true")]
     pub(crate) version: Option<u8>,
@@ -175,13 +203,13 @@ pub(crate) struct TbsCertificate<'a> {
     pub(crate) extensions: Option<Vec<Extension<'a>>>,
 }
 
-#[derive(Sequence)]
+#[derive(Clone, Sequence)]
 pub(crate) struct Validity {
     pub(crate) not_before: Time,
     pub(crate) not_after: Time,
 }
 
-#[derive(Sequence)]
+#[derive(Clone, Sequence)]
 pub(crate) struct Extension<'a> {
     /// Not an `ObjectIdentifier`, which cannot hold every OID that is in use.
     id: AnyRef<'a>,
@@ -191,7 +219,7 @@ pub(crate) struct Extension<'a> {
 }
 
 impl Extension<'_> {
-    fn is(&self, oid: ObjectIdentifier) -> bool {
+    pub(crate) fn is(&self, oid: ObjectIdentifier) -> bool {
         self.id.value() == oid.as_bytes()
     }
 }
@@ -205,6 +233,18 @@ where
         .map(|extension| T::from_der(extension.value.as_bytes()))
         .transpose()
         .reading("extension")
+}
+
+/// The name of the first critical extension that is not among `known`.
+pub(crate) fn unknown_critical(
+    extensions: &[Extension<'_>],
+    known: &[ObjectIdentifier],
+) -> Option<String> {
+    let is_unknown =
+        |each: &&Extension<'_>| each.critical && !known.iter().any(|oid| each.is(*oid));
+    let id = extensions.iter().find(is_unknown)?.id.decode_as();
+    let name = id.map_or_else(|_| "with a long identifier".to_owned(), display_oid);
+    Some(name.trim_start_matches("id-ce-").to_owned())
 }
 
 pub(crate) fn authority_key_id(extensions: &[Extension<'_>]) -> Option<Vec<u8>> {
@@ -315,6 +355,11 @@ pub(crate) fn unix_time(time: Time) -> UnixTime {
 pub(crate) fn asn1_time(time: UnixTime) -> Time {
     let date = DateTime::from_unix_duration(Duration::from_secs(time.as_secs()));
     date.unwrap_or(DateTime::INFINITY).into()
+}
+
+/// The system's time, or 1970 if it is before that, where `UnixTime::now` would panic.
+pub(crate) fn now() -> UnixTime {
+    UnixTime::since_unix_epoch(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
 pub(crate) fn time_at(seconds: u64) -> UnixTime {

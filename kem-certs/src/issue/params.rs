@@ -2,13 +2,10 @@
 
 use rustls_pki_types::UnixTime;
 
-use crate::x509::time_at;
+use crate::x509::{self, CLOCK_SKEW, time_at};
 use crate::{Error, Name, Purpose, Revocation, Subtree};
 
 const DAY: u64 = 24 * 60 * 60;
-
-/// A default period starts this many seconds ago, for peers whose clock is behind.
-const CLOCK_SKEW: u64 = 5 * 60;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Period {
@@ -24,7 +21,7 @@ impl Period {
             }
             Self::Between(start, end) => Ok((start, end)),
             Self::Days(days) => {
-                let now = UnixTime::now().as_secs();
+                let now = x509::now().as_secs();
                 let start = time_at(now.saturating_sub(CLOCK_SKEW));
                 Ok((start, time_at(now + u64::from(days) * DAY)))
             }

@@ -3,6 +3,7 @@
 use der::asn1::{Any, OctetString, SetOfVec};
 use der::oid::db::rfc4519::COMMON_NAME;
 use der::oid::db::rfc5280::{ID_KP_CLIENT_AUTH, ID_KP_SERVER_AUTH};
+use der::oid::db::rfc5912::RSA_ENCRYPTION;
 use der::{Encode, Tag};
 use x509_cert::attr::AttributeTypeAndValue;
 use x509_cert::ext::pkix::constraints::name::{GeneralSubtree, GeneralSubtrees};
@@ -67,11 +68,16 @@ pub(super) fn leaf(key: &PublicKey, params: &LeafParams) -> Result<Profile, Erro
     };
     let names = alt_names(&params.names)?;
     let common_name = common_name(&params.names);
+    let mut key_usage = KeyUsage(leaf_usage(key.algorithm()).into());
+    // NSS wants this of an RSA server even in TLS 1.3, where the key only signs.
+    if params.purpose == Purpose::Server && key.algorithm().oid() == RSA_ENCRYPTION.to_string() {
+        key_usage.0 |= KeyUsages::KeyEncipherment;
+    }
     let build = || {
         let mut extensions = NewExtensions::default();
         // RFC 5280 section 4.2.1.6: critical when the subject is empty.
         extensions.add(common_name.is_none(), names)?;
-        extensions.add(true, KeyUsage(leaf_usage(key.algorithm()).into()))?;
+        extensions.add(true, key_usage)?;
         extensions.add(false, ExtendedKeyUsage(vec![usage]))?;
         extensions.add(false, SubjectKeyIdentifier(key_id(key.spki())?))?;
         Ok(Profile {

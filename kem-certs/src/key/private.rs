@@ -44,7 +44,7 @@ impl PrivateKey {
             DocumentKind::PrivateKey => Self::from_der(document.der()),
             _ => Err(Error::new(
                 ErrorKind::PassphraseNeeded,
-                "the private key is encrypted; decrypt it first, for example with `openssl pkey`",
+                "the private key is encrypted; give its passphrase, or decrypt it with `openssl pkey`",
             )),
         }
     }

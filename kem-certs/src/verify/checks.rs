@@ -1,12 +1,15 @@
 //! The rules that webpki does not apply.
 
+use kem_suite::KeyAlgorithm;
 use rustls_pki_types::UnixTime;
-use x509_cert::ext::pkix::{BasicConstraints, KeyUsages, NameConstraints};
+use x509_cert::ext::pkix::{BasicConstraints, KeyUsage, KeyUsages, NameConstraints};
 
-use super::{Check, VerifyError, VerifyErrorKind as Kind};
-use crate::format_time;
+use super::explain::LikelyPath;
+use super::{Check, Purpose, VerifyError, VerifyErrorKind as Kind};
 use crate::info::{signature_name, usage_name};
+use crate::key::leaf_usage;
 use crate::x509::{Cert, SignatureFault};
+use crate::{PublicKey, format_time};
 
 impl Check<'_> {
     /// Checks a path whose signatures hold, and returns its earliest expiry.
@@ -26,7 +29,8 @@ impl Check<'_> {
             may_issue(issuer, cas_below)?;
             only_constrainable_names(self.leaf, issuer)?;
             valid_until = valid_until.min(issuer.not_after());
-            if let Some(revocations) = &self.verifier.revocations {
+            let revocations = &self.verifier.revocations;
+            if !revocations.is_empty() {
                 let fresh_until =
                     revocations.check(subject, issuer, &self.verifier.algorithms, self.now)?;
                 valid_until = valid_until.min(fresh_until);
@@ -39,20 +43,29 @@ impl Check<'_> {
     pub(super) fn authority(&self) -> Result<UnixTime, VerifyError> {
         validity(self.leaf, self.now)?;
         may_issue(self.leaf, 0)?;
-        if self
+        let mut namesakes = self
             .verifier
             .roots
-            .iter()
-            .any(|root| root.as_ref() == self.leaf.der)
-        {
-            if self.leaf.names_as_issuer(self.leaf) {
+            .named(self.leaf.tbs.subject.value())
+            .iter();
+        if namesakes.any(|root| *root.der == *self.leaf.der) {
+            if self.leaf.is_root() {
                 self.signature(self.leaf, self.leaf)?;
             }
             return Ok(self.leaf.not_after());
         }
-        let path = self.likely_path();
-        self.reaches_root(&path)?;
-        self.signatures(&path)?;
+        let paths = self.likely_paths();
+        self.authority_by(&paths[0]).or_else(|error| {
+            let mut others = paths[1..].iter();
+            others
+                .find_map(|path| self.authority_by(path).ok())
+                .ok_or(error)
+        })
+    }
+
+    fn authority_by(&self, path: &LikelyPath<'_>) -> Result<UnixTime, VerifyError> {
+        self.reaches_root(path)?;
+        self.signatures(path)?;
         let subjects = [self.leaf].into_iter().chain(&path.issuers);
         for (cas_below, (subject, issuer)) in subjects.zip(&path.issuers).enumerate() {
             // webpki's parser refuses old versions and unknown critical extensions.
@@ -68,11 +81,7 @@ impl Check<'_> {
 
     pub(super) fn signature(&self, cert: &Cert<'_>, issuer: &Cert<'_>) -> Result<(), VerifyError> {
         cert.signed.verify(issuer.spki(), &self.verifier.algorithms).map_err(|fault| match fault {
-            SignatureFault::Wrong => VerifyError::new(
-                Kind::BadSignature,
-                cert,
-                format_args!("has a signature that does not verify under {}", issuer.label()),
-            ),
+            SignatureFault::Wrong => bad_signature(cert, issuer),
             SignatureFault::Unsupported => VerifyError::new(
                 Kind::UnsupportedSignatureAlgorithm,
                 cert,
@@ -83,6 +92,24 @@ impl Check<'_> {
             ),
         })
     }
+}
+
+pub(super) fn bad_signature(cert: &Cert<'_>, issuer: &Cert<'_>) -> VerifyError {
+    let problem = format_args!(
+        "has a signature that does not verify under {}",
+        issuer.label()
+    );
+    VerifyError::new(Kind::BadSignature, cert, problem)
+}
+
+pub(super) fn purpose(cert: &Cert<'_>, purpose: Purpose) -> Result<(), VerifyError> {
+    if cert.serves(purpose) {
+        return Ok(());
+    }
+    let problem = format_args!(
+        "has the wrong purpose: its extended key usage lacks {purpose}Auth; issue one with the {purpose} profile"
+    );
+    Err(VerifyError::new(Kind::WrongPurpose, cert, problem))
 }
 
 pub(super) fn validity(cert: &Cert<'_>, now: UnixTime) -> Result<(), VerifyError> {
@@ -106,7 +133,36 @@ pub(super) fn validity(cert: &Cert<'_>, now: UnixTime) -> Result<(), VerifyError
     ))
 }
 
-/// RFC 5280 section 4.2.1.3, and RFC 9935 section 5 for ML-KEM.
+/// A leaf's key, if it is sound and its keyUsage suits it.
+pub(super) fn leaf_key(leaf: &Cert<'_>) -> Result<PublicKey, VerifyError> {
+    use KeyUsages::*;
+    let unreadable = |error| VerifyError::unreadable(leaf, error);
+    let key = PublicKey::from_spki(leaf.spki()).map_err(unreadable)?;
+    let (algorithm, needed) = (key.algorithm(), leaf_usage(key.algorithm()));
+    key_usage(leaf, needed)?;
+    let forbidden = match algorithm {
+        // RFC 9935 section 5.
+        KeyAlgorithm::Kem(_) if needed == KeyEncipherment => !needed,
+        // RFC 9881 section 5. It bars keyEncipherment too, but Easy-RSA and most recipes for
+        // OpenSSL set that for every server, and nothing can be enciphered to such a key.
+        KeyAlgorithm::Signature(_) if algorithm.is_post_quantum() => {
+            DataEncipherment | KeyAgreement | EncipherOnly | DecipherOnly
+        }
+        _ => return Ok(key),
+    };
+    let stated = leaf.extension::<KeyUsage>().map_err(unreadable)?;
+    let Some(usage) = stated.and_then(|stated| (stated.0 & forbidden).into_iter().next()) else {
+        return Ok(key);
+    };
+    let problem = format_args!(
+        "has the key usage {}, which its {algorithm} key may not have; issue it again with only {}",
+        usage_name(usage),
+        usage_name(needed)
+    );
+    Err(VerifyError::new(Kind::WrongKeyUsage, leaf, problem))
+}
+
+/// RFC 5280 section 4.2.1.3.
 pub(super) fn key_usage(cert: &Cert<'_>, usage: KeyUsages) -> Result<(), VerifyError> {
     if cert
         .allows(usage)

@@ -60,6 +60,16 @@ impl VerifyError {
         }
     }
 
+    /// Of the faults of two paths, the one to report, whichever was found first.
+    pub(super) fn graver(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |error| {
+            (
+                error.kind == VerifyErrorKind::Revoked,
+                error.message.clone(),
+            )
+        })
+    }
+
     pub(super) fn malformed(message: impl Display) -> Self {
         Self {
             kind: VerifyErrorKind::Malformed,

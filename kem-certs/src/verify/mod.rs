@@ -1,9 +1,14 @@
 //! Validating chains: webpki builds the path, and `checks` adds what it leaves out.
 
+mod cache;
 mod checks;
 mod error;
 mod explain;
+mod list;
+mod own;
 mod revocation;
+mod roots;
+mod service;
 
 use std::cell::Cell;
 use std::fmt;
@@ -13,15 +18,21 @@ use std::sync::Arc;
 use kem_suite::SignatureAlgorithm;
 use rustls_pki_types::{
     CertificateDer, CertificateRevocationListDer, ServerName, SignatureVerificationAlgorithm,
-    TrustAnchor, UnixTime,
+    UnixTime,
 };
+use webpki::Error::UnknownIssuer;
 use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter, VerifiedPath};
 
+use self::cache::{Cache, Remembering};
 pub use self::error::{VerifyError, VerifyErrorKind};
+pub(crate) use self::own::check_issued;
 use self::revocation::Revocations;
 pub(crate) use self::revocation::check_usable as check_crl;
+use self::roots::{Root, Roots};
 use crate::x509::Cert;
 use crate::{Error, PublicKey};
+
+const DEFAULT_CACHE_SIZE: usize = 16 << 20;
 
 /// The side of a TLS connection that a certificate is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,14 +70,16 @@ impl FromStr for Purpose {
 /// A chain is its leaf, then intermediates in any order. Beyond RFC 5280's path validation, a
 /// root's own validity, keyUsage and path length count, and a CA with name constraints can vouch
 /// for no email address or URI.
+///
+/// It remembers the chains that it has accepted, and checks no signature twice while they are in
+/// its [cache](VerifierBuilder::cache_size).
 #[derive(Clone)]
 pub struct Verifier(Arc<Inner>);
 
 struct Inner {
-    /// `anchors[i]` is made from `roots[i]`.
-    roots: Vec<CertificateDer<'static>>,
-    anchors: Vec<TrustAnchor<'static>>,
-    revocations: Option<Revocations>,
+    roots: Roots,
+    revocations: Revocations,
+    cache: Option<Cache>,
     algorithms: Vec<SignatureAlgorithm>,
     verifiers: Vec<&'static dyn SignatureVerificationAlgorithm>,
 }
@@ -78,6 +91,7 @@ impl Verifier {
             roots: Vec::new(),
             crls: Vec::new(),
             algorithms: None,
+            cache_size: DEFAULT_CACHE_SIZE,
         }
     }
 
@@ -115,6 +129,13 @@ impl Verifier {
         let Some((leaf_der, intermediates)) = chain.split_first() else {
             return Err(VerifyError::malformed("the chain has no certificate"));
         };
+        let cache = self.0.cache.as_ref();
+        if let Some(verified) =
+            cache.and_then(|cache| cache.leaf(leaf_der, intermediates, purpose, now))
+            && name.is_none_or(|name| is_for(leaf_der, name))
+        {
+            return Ok(verified);
+        }
         let leaf = Cert::parse(leaf_der).map_err(VerifyError::malformed)?;
         let check = Check {
             verifier: &self.0,
@@ -123,26 +144,30 @@ impl Verifier {
             purpose,
             now,
         };
-        let public_key = PublicKey::from_spki(leaf.spki());
-
-        let signs = public_key
-            .as_ref()
-            .is_ok_and(|key| key.as_verifying().is_some());
-        let is_ca = purpose.is_none() && name.is_none() && signs && leaf.is_ca().unwrap_or(false);
-        let valid_until = if is_ca {
-            check.authority()?
-        } else {
-            check.end_entity(leaf_der, name)?
-        };
-
-        let public_key = public_key.map_err(|error| VerifyError::unreadable(&leaf, error))?;
-        if !is_ca {
-            checks::key_usage(&leaf, crate::key::leaf_usage(public_key.algorithm()))?;
+        if purpose.is_none()
+            && name.is_none()
+            && leaf.is_ca().unwrap_or(false)
+            && let Ok(public_key) = PublicKey::from_spki(leaf.spki())
+            && public_key.as_verifying().is_some()
+        {
+            return Ok(VerifiedLeaf {
+                public_key,
+                valid_until: check.authority()?,
+            });
         }
-        Ok(VerifiedLeaf {
-            public_key,
+
+        let (issuers, valid_until) = check.end_entity(leaf_der)?;
+        if let Some(name) = name.filter(|name| !is_for(leaf_der, name)) {
+            return Err(check.wrong_name(name));
+        }
+        let verified = VerifiedLeaf {
+            public_key: checks::leaf_key(&leaf)?,
             valid_until,
-        })
+        };
+        if let Some(cache) = cache {
+            cache.remember(leaf_der, &issuers, purpose, &verified, now);
+        }
+        Ok(verified)
     }
 
     /// The algorithms that certificates and CRLs may be signed with.
@@ -152,26 +177,27 @@ impl Verifier {
 
     /// Whether it was given CRLs, and so refuses a certificate that none covers.
     pub fn has_crls(&self) -> bool {
-        self.0.revocations.is_some()
+        !self.0.revocations.is_empty()
     }
+}
+
+fn is_for(leaf: &CertificateDer<'_>, name: &ServerName<'_>) -> bool {
+    EndEntityCert::try_from(leaf)
+        .is_ok_and(|leaf| leaf.verify_is_valid_for_subject_name(name).is_ok())
 }
 
 impl PublicKey {
     /// The key of a leaf that is trusted by a pin: only the key itself and keyUsage are checked.
     pub fn of_pinned_leaf(leaf: &CertificateDer<'_>) -> Result<Self, VerifyError> {
-        let leaf = Cert::parse(leaf).map_err(VerifyError::malformed)?;
-        let key = Self::from_spki(leaf.spki());
-        let key = key.map_err(|error| VerifyError::unreadable(&leaf, error))?;
-        checks::key_usage(&leaf, crate::key::leaf_usage(key.algorithm()))?;
-        Ok(key)
+        checks::leaf_key(&Cert::parse(leaf).map_err(VerifyError::malformed)?)
     }
 }
 
 impl fmt::Debug for Verifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Verifier")
-            .field("roots", &self.0.roots.len())
-            .field("checks_revocation", &self.0.revocations.is_some())
+            .field("roots", &self.0.roots.all().len())
+            .field("checks_revocation", &self.has_crls())
             .field("signature_algorithms", &self.0.algorithms)
             .finish()
     }
@@ -184,6 +210,7 @@ pub struct VerifierBuilder {
     roots: Vec<CertificateDer<'static>>,
     crls: Vec<CertificateRevocationListDer<'static>>,
     algorithms: Option<Vec<SignatureAlgorithm>>,
+    cache_size: usize,
 }
 
 impl VerifierBuilder {
@@ -195,7 +222,8 @@ impl VerifierBuilder {
     }
 
     /// Adds CRLs. Once there is one, every certificate below the root needs an unexpired CRL of
-    /// its issuer. Of an issuer's CRLs, only the one with the highest number counts.
+    /// its issuer. Of an issuer's CRLs for one scope, only the newest counts: the one with the
+    /// highest number or, without numbers, the latest thisUpdate.
     pub fn crls<'a>(
         mut self,
         crls: impl IntoIterator<Item = CertificateRevocationListDer<'a>>,
@@ -216,12 +244,24 @@ impl VerifierBuilder {
         self
     }
 
+    /// Sets the most memory that remembered chains may take, in bytes. The default is 16 MiB, and
+    /// 0 makes the verifier check every signature of every chain.
+    ///
+    /// A chain is remembered until the first of its certificates or CRLs expires, for the purpose
+    /// that it was checked for. Its name is checked each time. An eighth of the memory is kept for
+    /// intermediates, so that a new leaf costs one signature check however many there are.
+    pub fn cache_size(mut self, bytes: usize) -> Self {
+        self.cache_size = bytes;
+        self
+    }
+
     /// Fails if there is no root or algorithm, or if a root or CRL cannot be used.
     pub fn build(self) -> Result<Verifier, Error> {
         let Self {
             roots,
             crls,
             algorithms,
+            cache_size,
         } = self;
         let algorithms = algorithms.unwrap_or_else(|| default_algorithms(&roots));
         if roots.is_empty() || algorithms.is_empty() {
@@ -230,13 +270,9 @@ impl VerifierBuilder {
             ));
         }
         Ok(Verifier(Arc::new(Inner {
-            anchors: roots.iter().map(anchor).collect::<Result<_, _>>()?,
-            roots,
-            revocations: if crls.is_empty() {
-                None
-            } else {
-                Some(Revocations::new(crls)?)
-            },
+            roots: Roots::new(roots)?,
+            revocations: Revocations::new(crls)?,
+            cache: (cache_size > 0).then(|| Cache::new(cache_size)),
             verifiers: algorithms
                 .iter()
                 .flat_map(|alg| alg.verification_algorithms())
@@ -262,13 +298,6 @@ fn default_algorithms(roots: &[CertificateDer<'_>]) -> Vec<SignatureAlgorithm> {
     let mut algorithms = SignatureAlgorithm::all();
     algorithms.retain(|algorithm| algorithm.is_standard() || of_roots.contains(algorithm));
     algorithms
-}
-
-fn anchor(root: &CertificateDer<'_>) -> Result<TrustAnchor<'static>, Error> {
-    let cert = Cert::parse(root)?;
-    webpki::anchor_from_trusted_cert(root)
-        .map(|anchor| anchor.to_owned())
-        .map_err(|error| Error::malformed(format!("{} cannot be a root: {error}", cert.label())))
 }
 
 /// Evidence that a chain was valid.
@@ -299,68 +328,89 @@ struct Check<'a> {
     now: UnixTime,
 }
 
-impl Check<'_> {
+impl<'a> Check<'a> {
+    /// Finds a valid path, and returns its issuers, from the leaf's to the root, and its expiry.
     fn end_entity(
         &self,
         der: &CertificateDer<'_>,
-        name: Option<&ServerName<'_>>,
-    ) -> Result<UnixTime, VerifyError> {
+    ) -> Result<(Vec<Cert<'a>>, UnixTime), VerifyError> {
         let end_entity = EndEntityCert::try_from(der).map_err(|error| self.explain(&error))?;
+        let presented: Vec<_> = self.presented().collect();
+        let certs: Vec<_> = [self.leaf].into_iter().chain(&presented).collect();
+        let roots = self.verifier.roots.candidates(&certs);
+        let anchors: Vec<_> = roots.iter().map(|root| root.anchor()).collect();
+
+        let cache = self.verifier.cache.as_ref();
+        let known = cache.map_or_else(Vec::new, |cache| cache.intermediates(self.intermediates));
+        let remembering = self
+            .verifier
+            .verifiers
+            .iter()
+            .map(|&algorithm| Remembering {
+                algorithm,
+                known: &known,
+            });
+        let remembering: Vec<_> = remembering.collect();
+        let algorithms: Vec<_> = remembering.iter().map(|each| each as _).collect();
+
         // The callback can only return webpki's errors, so its real verdict travels beside them.
         // Refusing a path there makes webpki look for another.
         let verdict = Cell::new(None);
         let judge = |path: &VerifiedPath<'_>| {
-            let result = self.judge(path);
-            let answer = result
-                .as_ref()
-                .map(drop)
-                .map_err(|_| webpki::Error::UnknownIssuer);
-            verdict.set(Some(result));
+            let root = anchors
+                .iter()
+                .position(|anchor| std::ptr::eq(anchor, path.anchor()));
+            let result = self.judge(path, &presented, roots[root.ok_or(UnknownIssuer)?]);
+            let answer = result.as_ref().map(drop).map_err(|_| UnknownIssuer);
+            verdict.set(Some(match (verdict.take(), result) {
+                (Some(Err(first)), Err(second)) => Err(VerifyError::graver(first, second)),
+                (_, result) => result,
+            }));
             answer
         };
         let built = end_entity.verify_for_usage(
-            &self.verifier.verifiers,
-            &self.verifier.anchors,
+            &algorithms,
+            &anchors,
             self.intermediates,
             self.now,
             RequiredPurpose(self.purpose),
             None,
             Some(&judge),
         );
-        let valid_until = match (built, verdict.take()) {
-            (Ok(_), Some(Ok(valid_until))) => valid_until,
-            (_, Some(Err(error))) => return Err(error),
-            (Err(error), _) => return Err(self.explain(&error)),
-            (Ok(_), None) => return Err(self.explain(&webpki::Error::UnknownIssuer)),
-        };
-        if let Some(name) = name {
-            end_entity
-                .verify_is_valid_for_subject_name(name)
-                .map_err(|_| self.wrong_name(name))?;
+        match (built, verdict.take()) {
+            (Ok(_), Some(Ok(path))) => Ok(path),
+            (_, Some(Err(error))) => Err(error),
+            (Err(error), _) => Err(self.explain(&error)),
+            (Ok(_), None) => Err(self.explain(&UnknownIssuer)),
         }
-        Ok(valid_until)
     }
 
     /// Runs our own checks on a path that webpki has accepted.
-    fn judge(&self, path: &VerifiedPath<'_>) -> Result<UnixTime, VerifyError> {
-        let Inner { roots, anchors, .. } = self.verifier;
-        let root = anchors
+    fn judge(
+        &self,
+        path: &VerifiedPath<'_>,
+        presented: &[Cert<'a>],
+        root: &'a Root,
+    ) -> Result<(Vec<Cert<'a>>, UnixTime), VerifyError> {
+        let mut issuers = Vec::new();
+        for der in path.intermediate_certificates().map(|cert| cert.der()) {
+            let issuer = presented.iter().find(|cert| *cert.der == *der);
+            issuers.push(
+                issuer
+                    .cloned()
+                    .ok_or_else(|| self.explain(&webpki::Error::BadDer))?,
+            );
+        }
+        issuers.push(root.cert());
+        let valid_until = self.path_rules(&issuers)?;
+        Ok((issuers, valid_until))
+    }
+
+    /// The certificates after the leaf, as far as they can be read.
+    fn presented(&self) -> impl Iterator<Item = Cert<'a>> + use<'a> {
+        self.intermediates
             .iter()
-            .position(|anchor| std::ptr::eq(anchor, path.anchor()));
-        let root = root.ok_or_else(|| self.explain(&webpki::Error::UnknownIssuer))?;
-        let intermediates: Vec<_> = path
-            .intermediate_certificates()
-            .map(|cert| cert.der())
-            .collect();
-        let issuers = intermediates
-            .iter()
-            .chain([&roots[root]])
-            .map(|der| Cert::parse(der));
-        self.path_rules(
-            &issuers
-                .collect::<Result<Vec<_>, _>>()
-                .map_err(VerifyError::malformed)?,
-        )
+            .filter_map(|der| Cert::parse(der).ok())
     }
 }
 
@@ -374,58 +424,4 @@ impl ExtendedKeyUsageValidator for RequiredPurpose {
             None => Ok(()),
         }
     }
-}
-
-/// Validates a leaf that was just signed, given its issuer and the CAs above that, as far as known.
-///
-/// The time is the leaf's own start, so that a certificate can be issued for any period.
-pub(crate) fn check_issued(
-    leaf_der: &CertificateDer<'_>,
-    issuers: &[CertificateDer<'static>],
-    purpose: Purpose,
-) -> Result<(), Error> {
-    let leaf = Cert::parse(leaf_der)?;
-    let verifier = Verifier::builder()
-        .roots(issuers.iter().cloned())
-        .signature_algorithms(SignatureAlgorithm::all())
-        .build()?;
-    let Inner {
-        anchors, verifiers, ..
-    } = &*verifier.0;
-    let now = leaf.not_before();
-    let check = Check {
-        verifier: &verifier.0,
-        leaf: &leaf,
-        intermediates: &[],
-        purpose: Some(purpose),
-        now,
-    };
-    let end_entity = EndEntityCert::try_from(leaf_der).map_err(|error| check.explain(&error))?;
-    for (depth, (issuer, anchor)) in issuers.iter().zip(anchors).enumerate() {
-        if depth > 0 && anchor.name_constraints.is_none() {
-            continue;
-        }
-        let issuer = Cert::parse(issuer)?;
-        checks::only_constrainable_names(&leaf, &issuer)?;
-        // The signing CA stands in for each one above it, under that one's constraints.
-        let anchor = [TrustAnchor {
-            name_constraints: anchor.name_constraints.clone(),
-            ..anchors[0].clone()
-        }];
-        end_entity
-            .verify_for_usage(
-                verifiers,
-                &anchor,
-                &[],
-                now,
-                RequiredPurpose(Some(purpose)),
-                None,
-                None,
-            )
-            .map_err(|error| match error {
-                webpki::Error::NameConstraintViolation => check.outside_constraints(&[&issuer]),
-                error => check.explain(&error),
-            })?;
-    }
-    Ok(())
 }

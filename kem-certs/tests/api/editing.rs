@@ -16,8 +16,11 @@ pub(super) const KEY_ID: u8 = 14;
 pub(super) const KEY_USAGE: u8 = 15;
 pub(super) const ALT_NAMES: u8 = 17;
 pub(super) const BASIC_CONSTRAINTS: u8 = 19;
+pub(super) const CRL_NUMBER: u8 = 20;
 pub(super) const CRL_SCOPE: u8 = 28;
+pub(super) const NAME_CONSTRAINTS: u8 = 30;
 pub(super) const CRL_POINTS: u8 = 31;
+pub(super) const POLICIES: u8 = 32;
 pub(super) const ISSUER_KEY_ID: u8 = 35;
 pub(super) const EXTENDED_KEY_USAGE: u8 = 37;
 
@@ -84,6 +87,35 @@ pub(super) fn with_extension<T: From<Vec<u8>>>(
                 extensions.extend(new.map(|new| tlv(0x30, &new)));
             });
         });
+    })
+}
+
+/// The same certificate, valid between two days that are counted from now.
+pub(super) fn redated(cert: &Cert, signer: &Authority, days: [i64; 2]) -> Cert {
+    let params = CaParams::new("Dates").validity(in_days(days[0]), in_days(days[1]));
+    let model = Authority::root(ED25519, &params).unwrap();
+    resigned(cert, signer.key(), |cert| {
+        cert[VALIDITY] = body(model.certificate()).remove(VALIDITY);
+    })
+}
+
+/// The same subject and key, certified by another CA.
+pub(super) fn cross_signed(cert: &Cert, issuer: &Authority) -> Cert {
+    let id = CertificateInfo::of(issuer.certificate()).unwrap().key_id;
+    let id = tlv(0x30, &tlv(0x80, &id.unwrap()));
+    let cert: Cert = with_extension(cert, issuer.key(), ISSUER_KEY_ID, Some(&id));
+    // An authority key identifier is never critical.
+    let cert: Cert = resigned(&cert, issuer.key(), |cert| {
+        let tagged = cert.last_mut().unwrap();
+        *tagged = edited(tagged, |list| {
+            list[0] = edited(&list[0], |all| {
+                let last = all.last_mut().unwrap();
+                *last = edited(last, |extension| drop(extension.remove(1)));
+            });
+        });
+    });
+    resigned(&cert, issuer.key(), |cert| {
+        cert[ISSUER] = body(issuer.certificate()).remove(SUBJECT);
     })
 }
 

@@ -1,6 +1,7 @@
 //! Tests of the public API, by topic.
 
 mod bundles;
+mod choice;
 mod crl_scope;
 mod editing;
 #[cfg(feature = "encrypted-keys")]
@@ -13,6 +14,7 @@ mod paths;
 mod profile;
 mod requests;
 mod revocation;
+mod service;
 mod text;
 mod vectors;
 mod verify;
@@ -78,6 +80,14 @@ impl Pki {
             .unwrap()
             .verify_server(chain, &host(HOST), UnixTime::now())
     }
+}
+
+fn root(name: &str) -> Authority {
+    Authority::root(ED25519, &CaParams::new(name)).unwrap()
+}
+
+fn trusting(roots: &[&Cert]) -> VerifierBuilder {
+    Verifier::builder().roots(roots.iter().copied().cloned())
 }
 
 fn kem_key() -> PrivateKey {

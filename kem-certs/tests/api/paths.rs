@@ -239,3 +239,84 @@ fn a_self_signed_copy_of_an_intermediate_does_not_hide_the_way_to_the_root() {
     let chain = [lower.certificate(), &copy, pki.ca.certificate()];
     check(&[pki.root.certificate()], &chain).unwrap();
 }
+
+#[test]
+fn what_validation_does_not_support_is_named() {
+    let pki = Pki::new();
+    let subtree = tlv(0x30, &tlv(0xa4, &body(&pki.leaf)[SUBJECT]));
+    let directory = tlv(0x30, &tlv(0xa0, &subtree));
+    let any_policy = tlv(0x30, &tlv(0x30, &tlv(6, &[0x55, 0x1d, 32, 0])));
+    let ca = pki.ca.certificate().clone();
+    let version_1 = resigned(&pki.leaf, pki.ca.key(), |leaf| {
+        leaf.remove(0);
+        leaf.pop();
+    });
+    let unique_id = resigned(&pki.leaf, pki.ca.key(), |leaf| {
+        leaf.insert(7, tlv(0x82, &[0, 1]))
+    });
+    for (chain, words) in [
+        (
+            [
+                pki.leaf.clone(),
+                pki.ca_with(NAME_CONSTRAINTS, Some(&directory)),
+            ],
+            ["Test CA", "directory name"],
+        ),
+        (
+            [pki.leaf.clone(), pki.ca_with(POLICIES, Some(&any_policy))],
+            ["Test CA", "certificatePolicies"],
+        ),
+        (
+            [pki.leaf_with(POLICIES, Some(&any_policy)), ca.clone()],
+            [HOST, "certificatePolicies"],
+        ),
+        ([version_1, ca.clone()], [HOST, "version 1"]),
+        ([unique_id, ca.clone()], [HOST, "unique identifier"]),
+    ] {
+        assert_says(pki.verify(&chain), &words);
+    }
+    let nameless = pki.verify(&[pki.leaf_with(ALT_NAMES, None), ca]);
+    assert_fails(nameless, Kind::WrongName, &["no subject alternative name"]);
+}
+
+#[test]
+fn a_post_quantum_leaf_has_no_key_usage_that_its_key_cannot_serve() {
+    let pki = Pki::new();
+    let ml_dsa = PrivateKey::generate(SignatureAlgorithm::ML_DSA_44.into()).unwrap();
+    let signing = pki.ca.issue(ml_dsa.public_key(), &server(&[HOST])).unwrap();
+    for (leaf, bits, refused) in [
+        (&pki.leaf, [5, 0xa0], Some("digitalSignature")),
+        (&pki.leaf, [2, 0x24], Some("keyCertSign")),
+        (&pki.leaf, [4, 0x30], Some("dataEncipherment")),
+        (&signing, [3, 0x88], Some("keyAgreement")),
+        (&signing, [4, 0x90], Some("dataEncipherment")),
+        (&signing, [6, 0xc0], None),
+        (&signing, [5, 0xa0], None),
+    ] {
+        let leaf: Cert = with_extension(leaf, pki.ca.key(), KEY_USAGE, Some(&tlv(3, &bits)));
+        assert_eq!(PublicKey::of_pinned_leaf(&leaf).is_ok(), refused.is_none());
+        match (pki.verify(&pki.chain_of(leaf)), refused) {
+            (result, Some(usage)) => assert_fails(result, Kind::WrongKeyUsage, &[HOST, usage]),
+            (result, None) => drop(result.unwrap()),
+        }
+    }
+}
+
+#[test]
+fn an_rsa_server_may_also_encipher_keys_as_nss_demands() {
+    let pki = Pki::new();
+    let key = PrivateKey::generate("RSA-2048".parse().unwrap()).unwrap();
+    let usages = [Purpose::Server, Purpose::Client].map(|purpose| {
+        let leaf = pki
+            .ca
+            .issue(key.public_key(), &LeafParams::new(purpose, names(&[HOST])));
+        CertificateInfo::of(&leaf.unwrap()).unwrap().key_usage
+    });
+    assert_eq!(
+        usages,
+        [
+            &["digitalSignature", "keyEncipherment"][..],
+            &["digitalSignature"]
+        ]
+    );
+}
