@@ -19,7 +19,7 @@ rustc --version | grep -F "rustc $version."
 
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu'
-MLKEM_EXPECTED_BACKEND=portable cargo test -q --locked -p mlkem-avx512 --target "$arm" --tests -- \
+MLKEM_EXPECTED_BACKENDS=portable cargo test -q --locked -p mlkem-avx512 --target "$arm" --tests -- \
     --include-ignored --skip ten_thousand
 echo "toolchains: mlkem-avx512 passes for aarch64 with Rust $version"
 

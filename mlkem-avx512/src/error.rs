@@ -66,7 +66,7 @@ impl fmt::Display for Error {
             Self::TagMismatch => f.write_str("the ciphertext's confirmation tag is wrong"),
             Self::KeyAlreadyUsed => f.write_str("the single-use key has already been used"),
             Self::UnknownBackend => {
-                f.write_str("unknown ML-KEM back end; the known ones are portable, avx2 and avx512")
+                f.write_str("unknown ML-KEM back end; the known ones are portable, avx2, avx512 and avx512-base")
             }
             Self::UnsupportedBackend { backend, missing } => {
                 write!(

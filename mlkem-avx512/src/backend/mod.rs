@@ -25,11 +25,17 @@ use crate::Error;
 /// # Ok::<(), mlkem_avx512::Error>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Backend(Kernels);
+pub struct Backend {
+    name: &'static str,
+    kernels: Kernels,
+}
 
 impl Backend {
     /// The name of every back end, fastest first, whether or not this CPU can run it.
-    pub const NAMES: &'static [&'static str] = &["avx512", "avx2", "portable"];
+    ///
+    /// `avx512` runs on every CPU with AVX-512, and uses VBMI and VBMI2 where they exist.
+    /// `avx512-base` never uses them.
+    pub const NAMES: &'static [&'static str] = &["avx512", "avx512-base", "avx2", "portable"];
 
     /// The fastest back end that this CPU can run.
     pub fn detect() -> Self {
@@ -38,13 +44,18 @@ impl Backend {
 
     /// The back end that runs everywhere.
     pub const fn portable() -> Self {
-        Self(Kernels(&portable::Portable))
+        Self {
+            name: "portable",
+            kernels: Kernels(&portable::Portable),
+        }
     }
 
-    /// Every back end that this CPU can run, fastest first.
+    /// Every back end that this CPU can run, fastest first. `avx512-base` is among them only where
+    /// it differs from `avx512`.
     pub fn available() -> impl Iterator<Item = Self> {
         Self::NAMES
             .iter()
+            .filter(|&&name| name != "avx512-base" || simd_kernels("avx512-vbmi").is_ok())
             .filter_map(|name| Self::from_name(name).ok())
     }
 
@@ -54,33 +65,32 @@ impl Backend {
     ///
     /// [`Error::UnknownBackend`] or [`Error::UnsupportedBackend`].
     pub fn from_name(name: &str) -> Result<Self, Error> {
-        let letters = || {
-            name.bytes()
-                .filter(|&c| c != b'-')
-                .map(|c| c.to_ascii_lowercase())
-        };
-        match Self::NAMES
-            .iter()
-            .copied()
-            .find(|known| letters().eq(known.bytes()))
-        {
+        fn letters(name: &str) -> impl Iterator<Item = u8> {
+            let letters = name.bytes().filter(|&c| c != b'-');
+            letters.map(|c| c.to_ascii_lowercase())
+        }
+        let mut known = Self::NAMES.iter().copied();
+        match known.find(|known| letters(name).eq(letters(known))) {
             None => Err(Error::UnknownBackend),
             Some("portable") => Ok(Self::portable()),
-            Some(backend) => match simd_kernels(backend) {
-                Ok(kernels) => Ok(Self(kernels)),
-                Err(missing) => Err(Error::UnsupportedBackend { backend, missing }),
+            Some(name) => match simd_kernels(name) {
+                Ok(kernels) => Ok(Self { name, kernels }),
+                Err(missing) => Err(Error::UnsupportedBackend {
+                    backend: name,
+                    missing,
+                }),
             },
         }
     }
 
-    /// `avx512`, `avx2` or `portable`.
+    /// One of the [`Self::NAMES`].
     pub fn name(self) -> &'static str {
-        self.0.0.name()
+        self.name
     }
 
     #[inline]
     pub(crate) fn kernels(self) -> Kernels {
-        self.0
+        self.kernels
     }
 }
 

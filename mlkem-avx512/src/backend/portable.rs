@@ -12,10 +12,6 @@ use crate::secret::Secret;
 pub(super) struct Portable;
 
 impl Implementation for Portable {
-    fn name(&self) -> &'static str {
-        "portable"
-    }
-
     fn lanes(&self) -> usize {
         1
     }

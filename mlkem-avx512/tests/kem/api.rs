@@ -134,7 +134,7 @@ fn back_ends_are_found_by_name() {
     }
 }
 
-/// The emulator checks name the back end that their CPU model must get.
+/// The emulator checks list the back ends that their CPU model must get.
 #[test]
 fn detection_picks_the_fastest_back_end() {
     let best = Backend::detect();
@@ -142,7 +142,9 @@ fn detection_picks_the_fastest_back_end() {
         .iter()
         .take_while(|name| **name != best.name());
     assert!(faster.all(|name| Backend::from_name(name).is_err()));
-    if let Ok(expected) = std::env::var("MLKEM_EXPECTED_BACKEND") {
-        assert_eq!(best.name(), expected);
+    if let Ok(expected) = std::env::var("MLKEM_EXPECTED_BACKENDS") {
+        let available = Vec::from_iter(Backend::available().map(Backend::name));
+        assert_eq!(available.join(","), expected);
+        assert_eq!(best.name(), available[0]);
     }
 }

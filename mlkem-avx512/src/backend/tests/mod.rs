@@ -9,11 +9,11 @@ use super::Backend;
 fn simd_backends() -> Vec<Backend> {
     static REPORT: std::sync::Once = std::sync::Once::new();
     REPORT.call_once(|| {
-        for why in Backend::NAMES
-            .iter()
-            .filter_map(|name| Backend::from_name(name).err())
-        {
-            writeln!(std::io::stderr().lock(), "SKIPPED: {why}").unwrap();
+        for name in ["avx512-vbmi", "avx512-base", "avx2"] {
+            if let Err(missing) = super::simd_kernels(name) {
+                let mut stderr = std::io::stderr().lock();
+                writeln!(stderr, "SKIPPED: the {name} kernels need {missing}").unwrap();
+            }
         }
     });
     Backend::available()
@@ -38,22 +38,27 @@ fn masking_any_one_feature_selects_a_lower_back_end_with_identical_output() {
         )
     };
     let expected = output(Backend::detect());
-    let has_avx2 = simd_backends()
-        .iter()
-        .any(|backend| backend.name() == "avx2");
-    for feature in Feature::AVX512 {
+    for feature in Feature::VBMI {
         let cpu = Features::detect().without(feature);
-        let best = ["avx512", "avx2"]
-            .iter()
-            .find_map(|name| select(name, cpu).ok());
-        let best = best.map_or(Backend::portable(), Backend);
-        let keeps_avx2 = has_avx2 && !Feature::AVX2.contains(feature);
-        assert_eq!(
-            best.name(),
-            if keeps_avx2 { "avx2" } else { "portable" },
-            "without {}",
-            feature.name
-        );
+        let mut simd = ["avx512", "avx2"].into_iter();
+        let best = simd.find_map(|name| {
+            Some(Backend {
+                name,
+                kernels: select(name, cpu).ok()?,
+            })
+        });
+        let best = best.unwrap_or(Backend::portable());
+        let keeps = |name, needed: &[Feature]| {
+            Backend::from_name(name).is_ok() && !needed.contains(feature)
+        };
+        let next = if keeps("avx512", Feature::AVX512) {
+            "avx512"
+        } else if keeps("avx2", Feature::AVX2) {
+            "avx2"
+        } else {
+            "portable"
+        };
+        assert_eq!(best.name(), next, "without {}", feature.name);
         assert_eq!(output(best), expected);
     }
 }

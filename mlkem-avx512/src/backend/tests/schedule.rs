@@ -60,7 +60,10 @@ fn steps_with_seed<P: ParameterSet>(lanes: usize, seed: u8) -> Steps {
         lanes,
         steps: AtomicUsize::new(0),
     }));
-    let backend = Backend(Kernels(counter));
+    let backend = Backend {
+        name: "counter",
+        kernels: Kernels(counter),
+    };
     let (seed, coins) = ([seed; 64], [seed; 32]);
     let key = DecapsulationKey::<P>::from_seed(backend, &seed);
     assert_eq!(key, DecapsulationKey::from_seed(Backend::portable(), &seed));
@@ -126,7 +129,6 @@ impl Implementation for Counter {
     }
 
     as_portable! {
-        name() -> &'static str;
         sample_uniform(block: &Sponge, out: &mut [i16; UNIFORM_ROOM]) -> usize;
         sample_cbd2(bytes: &[u8; 128], out: &mut Poly);
         sample_cbd3(bytes: &[u8; 192], out: &mut Poly);

@@ -22,8 +22,8 @@ enum Register {
 }
 
 impl Feature {
-    /// What the AVX-512 back end needs, beginning with what the AVX2 back end needs.
-    pub(crate) const AVX512: &'static [Self] = &[
+    /// What the widest kernels need, beginning with what the narrower ones need.
+    pub(crate) const VBMI: &'static [Self] = &[
         Self::new("avx2", Register::Leaf7Ebx, 5),
         Self::new("bmi1", Register::Leaf7Ebx, 3),
         Self::new("bmi2", Register::Leaf7Ebx, 8),
@@ -38,16 +38,17 @@ impl Feature {
         Self::new("avx512f", Register::Leaf7Ebx, 16),
         Self::new("avx512bw", Register::Leaf7Ebx, 30),
         Self::new("avx512vl", Register::Leaf7Ebx, 31),
-        Self::new("avx512vbmi", Register::Leaf7Ecx, 1),
-        Self::new("avx512vbmi2", Register::Leaf7Ecx, 6),
         Self::new("fma", Register::Leaf1Ecx, 12),
         Self::new("f16c", Register::Leaf1Ecx, 29),
         Self::new("system support for mask registers", Register::Xcr0, 5),
         Self::new("system support for ZMM registers", Register::Xcr0, 6),
         Self::new("system support for ZMM16 to ZMM31", Register::Xcr0, 7),
+        Self::new("avx512vbmi", Register::Leaf7Ecx, 1),
+        Self::new("avx512vbmi2", Register::Leaf7Ecx, 6),
     ];
 
-    pub(crate) const AVX2: &'static [Self] = Self::AVX512.split_at(11).0;
+    pub(crate) const AVX512: &'static [Self] = Self::VBMI.split_at(19).0;
+    pub(crate) const AVX2: &'static [Self] = Self::VBMI.split_at(11).0;
 
     const fn new(name: &'static str, register: Register, bit: u32) -> Self {
         Self {
@@ -58,7 +59,7 @@ impl Feature {
     }
 }
 
-/// Features that this CPU has: bit `i` stands for `Feature::AVX512[i]`.
+/// Features that this CPU has: bit `i` stands for `Feature::VBMI[i]`.
 #[derive(Clone, Copy)]
 pub(crate) struct Features(u32);
 
@@ -75,7 +76,7 @@ impl Features {
         Self(bits)
     }
 
-    /// Names the first of `needed`, a prefix of [`Feature::AVX512`], that is missing.
+    /// Names the first of `needed`, a prefix of [`Feature::VBMI`], that is missing.
     pub(super) fn require(self, needed: &[Feature]) -> Result<(), &'static str> {
         match needed.get(self.0.trailing_ones() as usize) {
             Some(missing) => Err(missing.name),
@@ -85,7 +86,7 @@ impl Features {
 
     #[cfg(test)]
     pub(crate) fn without(self, feature: &Feature) -> Self {
-        let index = Feature::AVX512
+        let index = Feature::VBMI
             .iter()
             .position(|known| known == feature)
             .unwrap();
@@ -107,7 +108,7 @@ fn ask_cpu() -> u32 {
         // SAFETY: OSXSAVE says that the CPU has XGETBV and that the system has enabled it.
         unsafe { _xgetbv(0) as u32 }
     };
-    Feature::AVX512
+    Feature::VBMI
         .iter()
         .enumerate()
         .fold(0, |bits, (index, feature)| {
@@ -131,38 +132,43 @@ mod tests {
             ($($name:tt),*) => { true $(&& is_x86_feature_detected!($name))* };
         }
         let avx2 = all!("avx2", "bmi1", "bmi2", "popcnt");
-        let avx512 = all!(
-            "avx512f",
-            "avx512bw",
-            "avx512vl",
-            "avx512vbmi",
-            "avx512vbmi2"
-        );
-        assert_eq!(Features::detect().require(Feature::AVX2).is_ok(), avx2);
-        assert_eq!(
-            Features::detect().require(Feature::AVX512).is_ok(),
-            avx2 && avx512
-        );
+        let avx512 = avx2 && all!("avx512f", "avx512bw", "avx512vl");
+        let vbmi = avx512 && all!("avx512vbmi", "avx512vbmi2");
+        let found = [Feature::AVX2, Feature::AVX512, Feature::VBMI]
+            .map(|needed| Features::detect().require(needed).is_ok());
+        assert_eq!(found, [avx2, avx512, vbmi]);
     }
 
     #[test]
     fn any_one_missing_feature_is_refused_by_name() {
         let everything = Features(u32::MAX);
-        assert_eq!(everything.require(Feature::AVX512), Ok(()));
-        for feature in Feature::AVX512 {
-            let cpu = everything.without(feature);
-            assert_eq!(cpu.require(Feature::AVX512), Err(feature.name));
-            assert_eq!(
-                cpu.require(Feature::AVX2).is_err(),
-                Feature::AVX2.contains(feature)
-            );
+        assert_eq!(everything.require(Feature::VBMI), Ok(()));
+        for feature in Feature::VBMI {
+            for needed in [Feature::AVX2, Feature::AVX512, Feature::VBMI] {
+                assert_eq!(
+                    everything.without(feature).require(needed).err(),
+                    needed.contains(feature).then_some(feature.name)
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn avx512_is_chosen_with_or_without_vbmi() {
+        let runs = |name, cpu| super::super::select(name, cpu).is_ok();
+        for feature in Feature::VBMI {
+            let cpu = Features(u32::MAX).without(feature);
+            assert!(!runs("avx512-vbmi", cpu));
+            assert_eq!(runs("avx512", cpu), feature.name.contains("vbmi"));
         }
     }
 
     #[test]
     fn every_feature_that_a_kernel_enables_is_detected() {
         macro_rules! sources {
-            ($folder:literal) => { sources!($folder: "keccak", "ntt", "pack", "sample", "vector") };
+            ($folder:literal $(, $more:literal)*) => {
+                sources!($folder: "keccak", "ntt", "pack", "sample", "vector" $(, $more)*)
+            };
             ($folder:literal: $($file:literal),*) => {{
                 let files = [$(include_str!(concat!($folder, "/", $file, ".rs"))),*];
                 let modules = include_str!(concat!($folder, "/mod.rs")).matches("\nmod ");
@@ -172,7 +178,7 @@ mod tests {
         }
         for (source, detected) in [
             (sources!("avx2"), Feature::AVX2),
-            (sources!("avx512"), Feature::AVX512),
+            (sources!("avx512", "base", "vbmi"), Feature::AVX512),
         ] {
             let lists = source
                 .split("enable = \"")

@@ -22,4 +22,4 @@ impl Avx2 {
     }
 }
 
-super::implement!(Avx2, "avx2", 4);
+super::implement!(Avx2, 4);

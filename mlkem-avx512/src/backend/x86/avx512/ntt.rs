@@ -4,7 +4,9 @@
 use core::arch::x86_64::*;
 
 use super::super::tables::{Factors, table, twiddle};
-use super::vector::{LANES, Multiplier, barrett_reduce, canonical, load, opaque, store};
+use super::vector::{
+    LANES, Multiplier, barrett_reduce, canonical, load, load_words, opaque, store,
+};
 use crate::backend::kernels::unrolled;
 use crate::field::{Factor, INVERSE_128, Q, Q_INVERSE, R, product, zeta};
 use crate::poly::{NttPoly, Poly};
@@ -116,8 +118,7 @@ fn inverse_butterfly(a: __m512i, b: __m512i, zeta: Multiplier) -> (__m512i, __m5
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn shuffle([x, y]: [__m512i; 2], order: &[[i32; 16]; 2]) -> [__m512i; 2] {
-    // SAFETY: both types are 128 bytes in which any bit pattern is valid.
-    let [first, second] = unsafe { core::mem::transmute::<[[i32; 16]; 2], [__m512i; 2]>(*order) };
+    let (first, second) = (load_words(&order[0]), load_words(&order[1]));
     [
         _mm512_permutex2var_epi32(x, opaque(first), y),
         _mm512_permutex2var_epi32(x, opaque(second), y),

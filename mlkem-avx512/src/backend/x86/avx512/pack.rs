@@ -2,45 +2,45 @@
 
 use core::arch::x86_64::*;
 
-use super::super::tables::{NOTHING, packed_byte, table};
+use super::Variant;
 use super::vector::{canonical, count, load, load_bytes, store, store_bytes};
 use crate::backend::kernels::with_bits;
 use crate::field::Q;
 use crate::params::{Bits, POLY_LEN};
 use crate::poly::{NttPoly, Poly};
 
-#[target_feature(enable = "avx512vbmi")]
-pub(super) fn encode(f: &NttPoly, out: &mut [u8; POLY_LEN]) {
+#[target_feature(enable = "avx512bw")]
+pub(super) fn encode(variant: impl Variant, f: &NttPoly, out: &mut [u8; POLY_LEN]) {
     for i in 0..8 {
-        pack::<12>(load(&f.0, i), out, i);
+        pack::<12>(variant, load(&f.0, i), out, i);
     }
 }
 
-#[target_feature(enable = "avx512vbmi")]
-pub(super) fn decode(bytes: &[u8; POLY_LEN], out: &mut NttPoly) -> bool {
+#[target_feature(enable = "avx512bw")]
+pub(super) fn decode(variant: impl Variant, bytes: &[u8; POLY_LEN], out: &mut NttPoly) -> bool {
     let mut largest = _mm512_setzero_si512();
     for i in 0..8 {
-        let values = unpack::<12>(bytes, i);
+        let values = unpack::<12>(variant, bytes, i);
         largest = _mm512_max_epi16(largest, values);
         store(&mut out.0, i, values);
     }
     _mm512_cmpge_epi16_mask(largest, _mm512_set1_epi16(Q)) == 0
 }
 
-#[target_feature(enable = "avx512vbmi")]
-pub(super) fn compress(d: Bits, f: &Poly, out: &mut [u8]) {
-    with_bits!(d, compress_to(f, out));
+#[target_feature(enable = "avx512bw")]
+pub(super) fn compress(variant: impl Variant, d: Bits, f: &Poly, out: &mut [u8]) {
+    with_bits!(d, compress_to(variant, f, out));
 }
 
-#[target_feature(enable = "avx512vbmi")]
-pub(super) fn decompress(d: Bits, bytes: &[u8], out: &mut Poly) {
-    with_bits!(d, decompress_from(bytes, out));
+#[target_feature(enable = "avx512bw")]
+pub(super) fn decompress(variant: impl Variant, d: Bits, bytes: &[u8], out: &mut Poly) {
+    with_bits!(d, decompress_from(variant, bytes, out));
 }
 
 /// The estimate of x·2ᴰ/q is short by under 8q/2¹⁵ < 1 before it is rounded, so it is right or one
 /// too small. The remainder tells which.
-#[target_feature(enable = "avx512vbmi")]
-fn compress_to<const D: usize>(f: &Poly, out: &mut [u8]) {
+#[target_feature(enable = "avx512bw")]
+fn compress_to<const D: usize>(variant: impl Variant, f: &Poly, out: &mut [u8]) {
     let out = &mut out[..32 * D];
     let reciprocal = _mm512_set1_epi16(const { ((1 << (D + 12)) / Q as i32) as i16 });
     for i in 0..8 {
@@ -51,6 +51,7 @@ fn compress_to<const D: usize>(f: &Poly, out: &mut [u8]) {
         let short = _mm512_cmpgt_epi16_mask(remainder, _mm512_set1_epi16(const { Q / 2 }));
         let rounded = _mm512_mask_add_epi16(estimate, short, estimate, _mm512_set1_epi16(1));
         pack::<D>(
+            variant,
             _mm512_and_si512(rounded, _mm512_set1_epi16((1 << D) - 1)),
             out,
             i,
@@ -58,11 +59,11 @@ fn compress_to<const D: usize>(f: &Poly, out: &mut [u8]) {
     }
 }
 
-#[target_feature(enable = "avx512vbmi")]
-fn decompress_from<const D: usize>(bytes: &[u8], out: &mut Poly) {
+#[target_feature(enable = "avx512bw")]
+fn decompress_from<const D: usize>(variant: impl Variant, bytes: &[u8], out: &mut Poly) {
     let bytes = &bytes[..32 * D];
     for i in 0..8 {
-        let fraction = _mm512_sll_epi16(unpack::<D>(bytes, i), count(15 - D));
+        let fraction = _mm512_sll_epi16(unpack::<D>(variant, bytes, i), count(15 - D));
         store(
             &mut out.0,
             i,
@@ -73,8 +74,8 @@ fn decompress_from<const D: usize>(bytes: &[u8], out: &mut Poly) {
 
 /// Writes 32 values as group `index` of `out`. It may overwrite later groups, so go upwards.
 #[inline]
-#[target_feature(enable = "avx512vbmi")]
-fn pack<const D: usize>(values: __m512i, out: &mut [u8], index: usize) {
+#[target_feature(enable = "avx512bw")]
+fn pack<const D: usize>(variant: impl Variant, values: __m512i, out: &mut [u8], index: usize) {
     let out = &mut out[4 * D * index..];
     if D == 1 {
         return out[..4].copy_from_slice(&_mm512_test_epi16_mask(values, values).to_le_bytes());
@@ -85,37 +86,18 @@ fn pack<const D: usize>(values: __m512i, out: &mut [u8], index: usize) {
         _mm512_sllv_epi32(pairs, _mm512_set1_epi64(gap as i64)),
         count(gap),
     );
-    let [even, odd] = &const { [packing_order(D, 0), packing_order(D, 1)] };
-    let (even, odd) = (load_bytes(even), load_bytes(odd));
-    let packed = if D.is_multiple_of(2) {
-        _mm512_permutexvar_epi8(_mm512_min_epu8(even, odd), fours)
+    let fours = if D.is_multiple_of(2) {
+        fours
     } else {
-        let fours = _mm512_sllv_epi64(fours, _mm512_setr_epi64(0, 4, 0, 4, 0, 4, 0, 4));
-        _mm512_or_si512(
-            _mm512_permutexvar_epi8(even, fours),
-            _mm512_permutexvar_epi8(odd, fours),
-        )
+        _mm512_sllv_epi64(fours, _mm512_setr_epi64(0, 4, 0, 4, 0, 4, 0, 4))
     };
-    store_bytes(out, packed);
-}
-
-/// `vpermb` cannot write zero, but the last byte of a packed vector always is.
-const fn packing_order(d: usize, odd: usize) -> [u8; 64] {
-    table![0; i => match packed_byte(d, i % (4 * d), odd) {
-        NOTHING => 63,
-        byte => byte,
-    }]
+    store_bytes(out, variant.gather::<D>(fours));
 }
 
 /// The 32 values of group `index` of `bytes`.
 #[inline]
-#[target_feature(enable = "avx512vbmi")]
-pub(super) fn unpack<const D: usize>(bytes: &[u8], index: usize) -> __m512i {
-    // Each 64-bit word gets the bytes of its 4 values, and each of its bytes then picks 8 bits.
-    let spread: &[u8; 64] = &const { table![0; i => (i / 8 * 4 * D / 8 + i % 8) as u8] };
-    let offsets: &[u8; 64] =
-        &const { table![0; i => (i / 8 * 4 * D % 8 + i % 8 / 2 * D + i % 2 * 8) as u8] };
-    let words = _mm512_permutexvar_epi8(load_bytes(spread), load_bytes(&bytes[4 * D * index..]));
-    let values = _mm512_multishift_epi64_epi8(load_bytes(offsets), words);
+#[target_feature(enable = "avx512bw")]
+pub(super) fn unpack<const D: usize>(variant: impl Variant, bytes: &[u8], index: usize) -> __m512i {
+    let values = variant.spread::<D>(load_bytes(&bytes[4 * D * index..]));
     _mm512_and_si512(values, _mm512_set1_epi16((1 << D) - 1))
 }

@@ -24,6 +24,13 @@ pub(super) fn store(coefficients: &mut [i16], index: usize, value: __m512i) {
     unsafe { _mm512_storeu_si512(target.as_mut_ptr().cast(), value) }
 }
 
+#[inline]
+#[target_feature(enable = "avx512f")]
+pub(super) fn load_words(words: &[i32; 16]) -> __m512i {
+    // SAFETY: `words` is 64 bytes long.
+    unsafe { _mm512_loadu_si512(words.as_ptr().cast()) }
+}
+
 /// The first 64 of `bytes`, or all of them and then zeros.
 #[inline]
 #[target_feature(enable = "avx512bw")]
