@@ -164,33 +164,44 @@ pub struct DecapsulationKey<P: ParameterSet> {
 }
 
 impl<P: ParameterSet> DecapsulationKey<P> {
+    const BLANK: Self = Self {
+        backend: Backend::portable(),
+        bytes: Array::ZERO,
+    };
+
     /// Generates the key of the seed `d ‖ z`.
     pub fn from_seed(backend: Backend, seed: &[u8; 64]) -> Self {
-        let mut key = Self {
+        let mut key = Self::BLANK;
+        Self::generate(
+            core::array::from_mut(&mut key),
             backend,
-            bytes: Array::ZERO,
-        };
-        Self::generate(core::array::from_mut(&mut key), core::array::from_ref(seed));
+            core::array::from_ref(seed),
+        );
         key
     }
 
     /// Generates a batch, which keeps every Keccak lane busy. Each key is what
     /// [`Self::from_seed`] gives for its seed.
     pub fn from_seeds(backend: Backend, seeds: &[[u8; 64]; BATCH]) -> [Self; BATCH] {
-        let mut keys = core::array::from_fn(|_| Self {
-            backend,
-            bytes: Array::ZERO,
-        });
-        Self::generate(&mut keys, seeds);
+        let mut keys = [Self::BLANK; BATCH];
+        Self::generate(&mut keys, backend, seeds);
         keys
     }
 
     /// ML-KEM.KeyGen_internal, Algorithm 16.
-    fn generate<const COUNT: usize>(keys: &mut [Self; COUNT], seeds: &[[u8; 64]; COUNT]) {
-        let (kernels, params) = (keys[0].backend.kernels(), P::PARAMS);
-        let mut scratch = [const { (KeyParts::<P>::ZERO, Hash::h()) }; COUNT];
+    fn generate<const COUNT: usize>(
+        keys: &mut [Self; COUNT],
+        backend: Backend,
+        seeds: &[[u8; 64]; COUNT],
+    ) {
+        let (kernels, params) = (backend.kernels(), P::PARAMS);
+        // Apart from the hashes the parts are all zeros, which are set and not copied.
+        let mut parts = [KeyParts::<P>::ZERO; COUNT];
+        let mut hashes = [const { Hash::h() }; COUNT];
+        let mut scratch = pke::each_pair(&mut parts, &mut hashes, |_, parts, hash| (parts, hash));
         let mut new = pke::each_pair(keys, &mut scratch, |i, key, (parts, hash)| {
             let (d, z) = split_seed(&seeds[i]);
+            key.backend = backend;
             let public = &mut key.bytes.as_mut()[params.vector_len()..];
             let (encoded, rest) = public.split_at_mut(params.encapsulation_key_len());
             rest[32..].copy_from_slice(z);

@@ -53,9 +53,11 @@ impl<'a> Lanes<'a> {
         self.width - self.taken
     }
 
-    fn take(&mut self, state: &'a mut Sponge) {
-        self.states[self.taken] = Some(state);
-        self.taken += 1;
+    /// The next `count` lanes, which the caller fills.
+    #[inline]
+    fn reserve(&mut self, count: usize) -> &mut [Option<&'a mut Sponge>] {
+        self.taken += count;
+        &mut self.states[self.taken - count..self.taken]
     }
 }
 
@@ -128,7 +130,7 @@ impl Hash {
             self.state.0[self.rate - 1] ^= 0x80;
             self.finished = true;
         }
-        lanes.take(&mut self.state);
+        lanes.reserve(1)[0] = Some(&mut self.state);
     }
 
     /// As [`Self::offer`], when only the first `ready` bytes of `message` are written yet.
@@ -276,10 +278,8 @@ impl Sampler {
         }
         self.running = self.live.min(lanes.free());
         let mut states = self.states.each_mut().map(Some);
-        for &slot in &self.order[..self.running] {
-            if let Some(state) = states[slot].take() {
-                lanes.take(state);
-            }
+        for (lane, &slot) in lanes.reserve(self.running).iter_mut().zip(&self.order) {
+            *lane = states[slot].take();
         }
     }
 
@@ -299,7 +299,7 @@ impl Sampler {
     }
 
     /// Returns whether the polynomial is complete.
-    #[inline]
+    #[inline(always)]
     fn sample(&mut self, slot: usize, target: Target<'_>) -> bool {
         let (kernels, block) = (self.kernels, &self.states[slot]);
         let progress = &mut self.streams[slot].progress;
