@@ -1,7 +1,5 @@
 //! Benchmarks of the KEMTLS stack beside other implementations.
 
-#![forbid(unsafe_code)]
-
 mod handshake;
 mod kem;
 mod lab;

@@ -1,4 +1,5 @@
-//! `kemtls-bench sntrup`: Streamlined NTRU Prime against batch size, and beside liboqs.
+//! `kemtls-bench sntrup`: Streamlined NTRU Prime against batch size, and beside other
+//! implementations.
 
 use std::time::Duration;
 
@@ -17,9 +18,9 @@ const USUAL_BATCH: usize = 32;
 
 /// Time Streamlined NTRU Prime, with each key's cost and the memory against batch size
 ///
-/// All rows take turns on the CPU and draw their randomness from the system inside the timed call.
-/// `encaps` and `decaps` start from key bytes. A ratio above 1 means that ours is faster. Build
-/// with `--features oqs` to add liboqs, which has sntrup761 only.
+/// All rows take turns on the CPU and draw their randomness inside the timed call. `encaps` and
+/// `decaps` start from key bytes. A ratio above 1 means that ours is faster. Build with
+/// `--features oqs,sntrup` to add liboqs, which has sntrup761 only, and the `sntrup` crate.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kemtls-bench sntrup --quick")]
 pub(crate) struct Args {
@@ -43,6 +44,7 @@ struct Row {
     /// The most heap that making the batch holds, its keys included.
     memory_bytes: Option<usize>,
     times_oqs: Option<f64>,
+    times_sntrup: Option<f64>,
 }
 
 impl output::Row for Row {
@@ -53,6 +55,7 @@ impl output::Row for Row {
         ("batch", Align::Right),
         ("µs each", Align::Right),
         ("× oqs", Align::Right),
+        ("× sntrup", Align::Right),
         ("heap KiB", Align::Right),
     ];
 
@@ -64,6 +67,7 @@ impl output::Row for Row {
             count_cell(self.batch),
             cell(Some(self.ns / 1000.0), 1),
             cell(self.times_oqs, 2),
+            cell(self.times_sntrup, 2),
             cell(self.memory_bytes.map(|bytes| bytes as f64 / 1024.0), 0),
         ]
     }
@@ -91,6 +95,12 @@ fn rows(args: &Args) -> Result<Vec<Row>> {
         if set == ParameterSet::Sntrup761 {
             add_oqs(&mut cases)?;
         }
+        #[cfg(feature = "sntrup")]
+        match set {
+            ParameterSet::Sntrup653 => add_sntrup::<sntrup::Sntrup653Params>(&mut cases, set)?,
+            ParameterSet::Sntrup761 => add_sntrup::<sntrup::Sntrup761Params>(&mut cases, set)?,
+            _ => add_sntrup::<sntrup::Sntrup857Params>(&mut cases, set)?,
+        }
     }
 
     let (mut rows, mut subjects): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
@@ -101,7 +111,7 @@ fn rows(args: &Args) -> Result<Vec<Row>> {
     {
         row.ns = (timing.median_ns / row.batch.unwrap_or(1) as f64).round();
     }
-    compare_with_oqs(&mut rows);
+    compare_with_peers(&mut rows);
     Ok(rows)
 }
 
@@ -126,6 +136,7 @@ fn row(set: ParameterSet, implementation: &str, operation: &'static str) -> Row 
         ns: 0.0,
         memory_bytes: None,
         times_oqs: None,
+        times_sntrup: None,
     }
 }
 
@@ -213,14 +224,68 @@ fn add_oqs(cases: &mut Vec<Case>) -> Result<()> {
     Ok(())
 }
 
-/// liboqs has neither batches nor prepared keys, so those rows meet its plain operation.
-fn compare_with_oqs(rows: &mut [Row]) {
-    let (peers, ours): (Vec<_>, Vec<_>) =
-        rows.iter_mut().partition(|row| row.implementation == "oqs");
+/// It gets the fastest generator that its manual shows, which makes no system call.
+#[cfg(feature = "sntrup")]
+fn add_sntrup<P: sntrup::SntrupParams + Clone + 'static>(
+    cases: &mut Vec<Case>,
+    set: ParameterSet,
+) -> Result<()> {
+    use sntrup::{DecapsulationKey, EncapsulationKey, SntrupKem};
+
+    let generate = || SntrupKem::<P>::generate_key(&mut rand::rng());
+    let (public, private) = generate();
+    let (ciphertext, sent) = public.encapsulate(&mut rand::rng());
+    let (public_bytes, private_bytes) = (public.as_ref().to_vec(), private.as_ref().to_vec());
+    let ours =
+        Sntrup::with_backend(set, Backend::detect()).private_key_from_bytes(&private_bytes)?;
+    ensure!(
+        private.decapsulate(&ciphertext) == sent
+            && ours.decapsulate(ciphertext.as_ref())?.as_bytes() == sent.as_ref(),
+        "sntrup gives a wrong shared secret"
+    );
+
+    let row = |operation| row(set, "sntrup", operation);
+    cases.push((
+        Row {
+            batch: Some(1),
+            ..row("keygen")
+        },
+        measure::whole(generate),
+    ));
+    let encaps = move || {
+        let key = EncapsulationKey::<P>::try_from(&public_bytes[..]).expect(CHECKED);
+        key.encapsulate(&mut rand::rng())
+    };
+    cases.push((row("encaps"), measure::whole(encaps)));
+    let prepared = move || public.encapsulate(&mut rand::rng());
+    cases.push((row("encaps-prepared"), measure::whole(prepared)));
+    let input = ciphertext.clone();
+    let decaps = move || {
+        let key = DecapsulationKey::<P>::try_from(&private_bytes[..]).expect(CHECKED);
+        key.decapsulate(&input)
+    };
+    cases.push((row("decaps"), measure::whole(decaps)));
+    let prepared = move || private.decapsulate(&ciphertext);
+    cases.push((row("decaps-prepared"), measure::whole(prepared)));
+    Ok(())
+}
+
+/// Where a peer has no batches or no prepared keys, those rows meet its plain operation.
+fn compare_with_peers(rows: &mut [Row]) {
+    let (ours, peers): (Vec<_>, Vec<_>) = rows
+        .iter_mut()
+        .partition(|row| row.implementation.starts_with("ours"));
     for row in ours {
-        let rival = peers.iter().find(|peer| {
-            peer.algorithm == row.algorithm && row.operation.starts_with(peer.operation)
-        });
-        row.times_oqs = rival.map(|peer| rounded(peer.ns / row.ns, 2));
+        let times = |name: &str| {
+            let rivals = peers.iter().filter(|peer| {
+                peer.implementation == name
+                    && peer.algorithm == row.algorithm
+                    && row.operation.starts_with(peer.operation)
+            });
+            rivals
+                .map(|peer| rounded(peer.ns / row.ns, 2))
+                .reduce(f64::min)
+        };
+        (row.times_oqs, row.times_sntrup) = (times("oqs"), times("sntrup"));
     }
 }

@@ -1,9 +1,13 @@
 //! Each side's time for a handshake in memory, from its first allocation to its last wipe.
+//!
+//! The clock is the thread's own, which stands still while something else has the CPU.
 
 use std::cell::RefCell;
-use std::time::{Duration, Instant};
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::Result;
+use cpu_time::ThreadTime;
 use kemtls_core::{Event, Side};
 use serde::Serialize;
 
@@ -76,29 +80,38 @@ fn summarise((whole, watched): (Trial, Option<Trial>)) -> (Cpu, Failures) {
     (cpu, failures)
 }
 
+/// Reading this clock is a system call, whose cost is taken off.
+fn since(start: ThreadTime) -> Duration {
+    static READING: LazyLock<Duration> = LazyLock::new(|| {
+        let readings = (0..1000).map(|_| ThreadTime::now().elapsed());
+        readings.min().unwrap_or_default()
+    });
+    start.elapsed().saturating_sub(*READING)
+}
+
 /// Time spent, by `Side as usize`.
 #[derive(Default)]
 struct Stopwatch([Duration; 2]);
 
 impl Meter for Stopwatch {
     fn step<T>(&mut self, side: Side, work: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
+        let start = ThreadTime::now();
         let result = work();
-        self.0[side as usize] += start.elapsed();
+        self.0[side as usize] += since(start);
         result
     }
 }
 
 thread_local! {
     /// The start of the public-key operation under way, and the time in those that have ended.
-    static IN_OPERATIONS: RefCell<(Option<Instant>, Stopwatch)> = RefCell::default();
+    static IN_OPERATIONS: RefCell<(Option<ThreadTime>, Stopwatch)> = RefCell::default();
 }
 
 fn time_operations(side: Side, event: &Event<'_>) {
     IN_OPERATIONS.with_borrow_mut(|(start, spent)| match event {
-        Event::OperationStarted(_) => *start = Some(Instant::now()),
+        Event::OperationStarted(_) => *start = Some(ThreadTime::now()),
         Event::OperationEnded(_) => {
-            spent.0[side as usize] += start.take().map_or(Duration::ZERO, |at| at.elapsed());
+            spent.0[side as usize] += start.take().map_or(Duration::ZERO, since);
         }
         _ => {}
     });

@@ -37,6 +37,13 @@ pub(crate) struct Entrant {
 }
 
 impl Entrant {
+    pub(super) fn ours(scenario: Scenario) -> Self {
+        Self {
+            scenario,
+            implementation: Implementation::Ours,
+        }
+    }
+
     /// Every implementation that can run the scenario. The providers differ only in their KEMs.
     pub(super) fn all_for(scenario: &Scenario) -> impl Iterator<Item = Self> + use<> {
         let scenario = *scenario;

@@ -27,7 +27,7 @@ use crate::{machine, output};
 /// Measure CPU time, throughput and memory of each side, beside stock rustls
 ///
 /// Every implementation gets the same chain, group and cipher suite, with tickets off. Times are
-/// means, so that pool refills and the retries of ML-DSA signing count. A handshake that fails or
+/// means of the thread's CPU time, so that pool refills and the retries of ML-DSA signing count. A handshake that fails or
 /// ends in another mode is counted, never timed, and makes the command fail.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kemtls-bench handshake --quick\n  \
@@ -39,6 +39,9 @@ pub(crate) struct Args {
     /// Take only these measurements
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     only: Vec<Part>,
+    /// Beside each of our rows, add one whose ends remember the chains that they have verified
+    #[arg(long)]
+    warm: bool,
     /// Print JSON, not tables
     #[arg(long)]
     json: bool,
@@ -61,7 +64,7 @@ pub(crate) enum Part {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let chosen = args.scenario.chosen();
     machine::announce();
-    let mut run = Run::new(chosen, args.quick)?;
+    let mut run = Run::new(chosen, args.quick, args.warm)?;
     for &part in Part::value_variants() {
         if args.only.is_empty() || args.only.contains(&part) {
             run.measure(part)?;
@@ -103,11 +106,14 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(crate) fn new(chosen: Option<Vec<Scenario>>, quick: bool) -> Result<Self> {
+    pub(crate) fn new(chosen: Option<Vec<Scenario>>, quick: bool, warm: bool) -> Result<Self> {
         let backend = kem_suite::mlkem_backend()?;
         let is_standard = chosen.is_none();
         let scenarios = chosen.unwrap_or_else(|| catalog::handshake(quick));
-        let entrants = scenarios.iter().flat_map(Entrant::all_for);
+        let entrants = scenarios.iter().flat_map(|scenario| {
+            let warm = warm.then(|| Entrant::ours(scenario.warmed()));
+            Entrant::all_for(scenario).chain(warm)
+        });
         let rows = entrants.map(|entrant| Row {
             entrant,
             backend,
@@ -188,17 +194,24 @@ impl Run {
     }
 
     fn measure_rate(&mut self) -> Result<()> {
-        let (is_standard, budget) = (self.is_standard, self.budget(100));
-        for backend in machine::backends()?.iter().map(|backend| backend.name()) {
-            eprintln!("measuring connections per second ({backend})");
-            let is_wanted = |row: &&mut Row| {
-                let Entrant { scenario, .. } = row.entrant;
-                let compares_groups = scenario.mode == Mode::Kemtls && !scenario.mutual;
-                row.backend == backend || compares_groups || !is_standard
-            };
-            let mut rows: Vec<_> = self.rows.iter_mut().filter(is_wanted).collect();
-            let results = worker::rate(entrants(rows.iter().map(|row| &**row)), budget, backend)?;
-            for (row, result) in rows.iter_mut().zip(results) {
+        eprintln!("measuring connections per second");
+        let is_standard = self.is_standard;
+        let is_wanted = |row: &Row, backend| {
+            let Entrant { scenario, .. } = row.entrant;
+            let compares_groups = scenario.mode == Mode::Kemtls && !scenario.mutual;
+            row.backend == backend || compares_groups || !is_standard
+        };
+        let by_backend = Vec::from_iter(machine::backends()?.iter().map(|backend| {
+            let rows = self
+                .rows
+                .iter()
+                .filter(|row| is_wanted(row, backend.name()));
+            (backend.name(), entrants(rows))
+        }));
+        let results = worker::rate(&by_backend, self.budget(100))?;
+        for (&(backend, _), results) in by_backend.iter().zip(results) {
+            let rows = self.rows.iter_mut().filter(|row| is_wanted(row, backend));
+            for (row, result) in rows.zip(results) {
                 let figure = result.per_second.map(|rate| (backend.to_owned(), rate));
                 row.connections_per_second.extend(figure);
                 row.failures.add(result.failures);

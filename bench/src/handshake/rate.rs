@@ -35,15 +35,19 @@ struct Tally {
     failures: Failures,
 }
 
-pub(super) fn measure(entrants: &[Entrant], budget_each: Duration) -> Result<Vec<Outcome>> {
+/// Runs a slice for each index that `turns` yields.
+pub(super) fn measure(
+    entrants: &[Entrant],
+    turns: impl Iterator<Item = usize>,
+) -> Result<Vec<Outcome>> {
     let mut pki = Pki::default();
     let stacks = entrants.iter().map(|entrant| entrant.stack(&mut pki));
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let pairs = PAIRS_PER_CORE * cores.min(MAX_CORES);
     let load = Load {
         stacks: stacks.collect::<Result<_>>()?,
-        schedule: schedule(entrants.len(), budget_each),
-        barrier: Barrier::new(pairs),
+        current: AtomicUsize::new(0),
+        barrier: Barrier::new(pairs + 1),
     };
     let listen = |_| {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
@@ -56,6 +60,7 @@ pub(super) fn measure(entrants: &[Entrant], budget_each: Duration) -> Result<Vec
         let threads =
             threads.map(|(address, listener)| scope.spawn(|| load.run(*address, listener)));
         let threads: Vec<_> = threads.collect();
+        load.conduct(turns);
         let results = threads.into_iter().map(|thread| thread.join());
         results.map(|r| r.expect("no client panics")).collect()
     });
@@ -74,9 +79,8 @@ pub(super) fn measure(entrants: &[Entrant], budget_each: Duration) -> Result<Vec
 }
 
 /// Whose turn each slice is.
-fn schedule(entrants: usize, budget_each: Duration) -> Vec<usize> {
+pub(super) fn schedule<T: Clone>(mut order: Vec<T>, budget_each: Duration) -> Vec<T> {
     let mut rng = fastrand::Rng::with_seed(0);
-    let mut order: Vec<usize> = (0..entrants).collect();
     let rounds = 0..budget_each.div_duration_f64(SLICE).ceil() as usize;
     let round = |_| {
         rng.shuffle(&mut order);
@@ -87,50 +91,71 @@ fn schedule(entrants: usize, budget_each: Duration) -> Vec<usize> {
 
 struct Load {
     stacks: Vec<Box<dyn Stack>>,
-    schedule: Vec<usize>,
+    /// Whose turn it is; past the last stack once the turns are over.
+    current: AtomicUsize,
+    /// The clients and the conductor meet here before and after each slice.
     barrier: Barrier,
 }
 
 impl Load {
+    fn conduct(&self, turns: impl Iterator<Item = usize>) {
+        for index in turns.take_while(|&index| index < self.stacks.len()) {
+            self.current.store(index, Ordering::SeqCst);
+            self.barrier.wait();
+            self.barrier.wait();
+        }
+        self.current.store(usize::MAX, Ordering::SeqCst);
+        self.barrier.wait();
+    }
+
+    fn turn(&self) -> Option<(usize, &dyn Stack)> {
+        let index = self.current.load(Ordering::SeqCst);
+        Some((index, &**self.stacks.get(index)?))
+    }
+
     /// One client and its server. They last through all slices, and so does the client's key pool.
     fn run(&self, address: SocketAddr, listener: &TcpListener) -> Vec<Tally> {
-        let current = AtomicUsize::new(0);
         let mut tallies = vec![Tally::default(); self.stacks.len()];
         std::thread::scope(|scope| {
-            scope.spawn(|| self.serve(listener, &current));
-            for &index in &self.schedule {
-                current.store(index, Ordering::SeqCst);
+            scope.spawn(|| self.serve(listener));
+            self.barrier.wait();
+            while let Some((index, stack)) = self.turn() {
+                tallies[index].run_slice(stack, address);
                 self.barrier.wait();
-                let (stack, tally) = (&*self.stacks[index], &mut tallies[index]);
-                let end = Instant::now() + SLICE;
-                loop {
-                    let start = Instant::now();
-                    match connect(stack, address) {
-                        Ok(()) => {
-                            tally.connections += 1;
-                            tally.time += start.elapsed();
-                        }
-                        Err(error) => tally.failures.record(&error),
-                    }
-                    if Instant::now() >= end {
-                        break;
-                    }
-                }
+                self.barrier.wait();
             }
             // Wakes the server, which then finds no stack to serve.
-            current.store(usize::MAX, Ordering::SeqCst);
             let _ = TcpStream::connect(address);
         });
         tallies
     }
 
-    fn serve(&self, listener: &TcpListener, current: &AtomicUsize) {
+    fn serve(&self, listener: &TcpListener) {
         for socket in listener.incoming() {
-            let Some(stack) = self.stacks.get(current.load(Ordering::SeqCst)) else {
+            let Some((_, stack)) = self.turn() else {
                 return;
             };
             // The client gets no response from a server that fails, and counts that.
-            let _ = socket.map(|socket| over_tcp::respond(&**stack, &socket));
+            let _ = socket.map(|socket| over_tcp::respond(stack, &socket));
+        }
+    }
+}
+
+impl Tally {
+    fn run_slice(&mut self, stack: &dyn Stack, address: SocketAddr) {
+        let end = Instant::now() + SLICE;
+        loop {
+            let start = Instant::now();
+            match connect(stack, address) {
+                Ok(()) => {
+                    self.connections += 1;
+                    self.time += start.elapsed();
+                }
+                Err(error) => self.failures.record(&error),
+            }
+            if Instant::now() >= end {
+                return;
+            }
         }
     }
 }

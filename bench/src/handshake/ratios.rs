@@ -1,14 +1,14 @@
-//! The comparisons that the project sets itself targets for, from the rows of one run.
+//! The main comparisons, from the rows of one run.
 
 use serde::Serialize;
 
 use super::Implementation::{Ours, Rustls, RustlsKemSuite};
 use super::memory::Footprint;
 use super::{Entrant, Implementation, Row};
-use crate::lab::catalog::{ED25519, LEVEL_1, LEVEL_3, WEB};
-use crate::lab::published;
-use crate::lab::scenario::Mode::{Kemtls, KemtlsPdk, Tls13};
+use crate::lab::catalog::{ECDSA_LEAF, HYBRID, LEVEL_1, WEB};
+use crate::lab::scenario::Mode::{Kemtls, KemtlsPdk, Resumed, Tls13, Tls13Cached};
 use crate::lab::scenario::Scenario;
+use crate::lab::{cell, published};
 use crate::output::{self, Align};
 
 #[derive(Serialize)]
@@ -17,15 +17,7 @@ pub(super) struct Ratio {
     of: String,
     against: String,
     ratio: f64,
-    target: Target,
-}
-
-#[derive(Clone, Copy, Serialize)]
-enum Target {
-    AtMost(f64),
-    AtLeast(f64),
-    Published(f64),
-    None,
+    published: Option<f64>,
 }
 
 type Figure = (&'static str, fn(&Row) -> Option<f64>);
@@ -51,57 +43,66 @@ fn by(implementation: Implementation, scenario: Scenario) -> Entrant {
 
 /// Whether the entrant's throughput and idle memory are compared with another's.
 pub(super) fn compares(entrant: &Entrant) -> bool {
-    let (classical, signed) = (ED25519.short(Tls13), LEVEL_3.short(Tls13));
     let compared = [
-        by(Rustls, classical),
-        by(Ours, classical),
-        by(Rustls, signed),
-        by(Ours, LEVEL_3.short(Kemtls)),
-        by(Ours, LEVEL_3.short(KemtlsPdk)),
+        by(Rustls, WEB.long(Tls13)),
+        by(Ours, WEB.long(Tls13)),
+        by(Rustls, HYBRID.long(Tls13)),
+        by(Ours, HYBRID.long(Kemtls)),
+        by(Ours, HYBRID.long(KemtlsPdk)),
     ];
     compared.contains(entrant)
 }
 
 /// The ratios whose two rows were both measured.
 pub(super) fn all(rows: &[Row]) -> Vec<Ratio> {
-    let kemtls = by(Ours, LEVEL_3.short(Kemtls));
-    let pdk = by(Ours, LEVEL_3.short(KemtlsPdk));
-    let classical = by(Rustls, ED25519.short(Tls13));
-    let signed = by(Rustls, LEVEL_3.short(Tls13));
-    let (kkdd, kddd) = (LEVEL_1.short(Kemtls), LEVEL_1.short(Tls13));
-    let published = Target::Published(1.0 - published::SERVER_SAVING_PERCENT / 100.0);
-    let mut comparisons = vec![
-        (SERVER, kemtls, signed, Target::AtMost(1.0 / 5.0)),
-        (SERVER, kemtls, classical, Target::AtMost(2.0 / 3.0)),
-        (CLIENT, pdk, classical, Target::AtMost(1.0 / 3.0)),
-        (BULK, kemtls, signed, Target::AtLeast(0.95)),
-        (BULK, kemtls, classical, Target::AtLeast(0.95)),
-        (IDLE_SERVER, kemtls, signed, Target::AtMost(1.0)),
-        (IDLE_CLIENT, kemtls, signed, Target::AtMost(1.0)),
-        (SERVER_PUBLIC_KEY, by(Ours, kkdd), by(Ours, kddd), published),
-    ];
-    for scenario in [WEB.short(Tls13), LEVEL_3.short(Tls13)] {
-        let (of, against) = (by(RustlsKemSuite, scenario), by(Rustls, scenario));
-        comparisons.extend([SERVER, CLIENT].map(|figure| (figure, of, against, Target::None)));
+    let ours = |mode| by(Ours, HYBRID.long(mode));
+    let signed = HYBRID.long(Tls13);
+    let mut pairs = Vec::new();
+    for scenario in [signed, ECDSA_LEAF, WEB.long(Tls13)] {
+        pairs.extend([Rustls, Ours].map(|peer| (ours(Kemtls), by(peer, scenario))));
     }
-    let compare = |((figure, read), of, against, target): (Figure, Entrant, Entrant, Target)| {
+    pairs.push((ours(KemtlsPdk), ours(Tls13Cached)));
+    pairs
+        .extend([signed, WEB.long(Tls13)].map(|each| (by(RustlsKemSuite, each), by(Rustls, each))));
+    for warm in rows
+        .iter()
+        .map(|row| row.entrant)
+        .filter(|entrant| entrant.scenario.warm)
+    {
+        let cold = Scenario {
+            warm: false,
+            ..warm.scenario
+        };
+        if cold.sends_certificates() || cold.mode == Resumed {
+            pairs.push((warm, by(Ours, cold)));
+        }
+    }
+
+    let on_each_side = |(of, against)| [SERVER, CLIENT].map(|side| (side, of, against, None));
+    let mut comparisons = Vec::from_iter(pairs.into_iter().flat_map(on_each_side));
+    let beside_rustls = |figure| (figure, ours(Kemtls), by(Rustls, signed), None);
+    comparisons.extend([BULK, IDLE_SERVER, IDLE_CLIENT].map(beside_rustls));
+    comparisons.push((
+        SERVER_PUBLIC_KEY,
+        by(Ours, LEVEL_1.short(Kemtls)),
+        by(Ours, LEVEL_1.short(Tls13)),
+        Some(1.0 - published::SERVER_SAVING_PERCENT / 100.0),
+    ));
+    let compare = |((figure, read), of, against, published): (Figure, Entrant, Entrant, _)| {
         let value = |entrant| read(rows.iter().find(|row| row.entrant == entrant)?);
         Some(Ratio {
             figure,
             of: describe(&of),
             against: describe(&against),
             ratio: value(of)? / value(against)?,
-            target,
+            published,
         })
     };
     comparisons.into_iter().filter_map(compare).collect()
 }
 
 fn describe(entrant: &Entrant) -> String {
-    let Scenario {
-        mode, group, leaf, ..
-    } = entrant.scenario;
-    format!("{} {mode} {group} {leaf}", entrant.implementation.name())
+    format!("{} {}", entrant.implementation.name(), entrant.scenario)
 }
 
 impl output::Row for Ratio {
@@ -110,24 +111,16 @@ impl output::Row for Ratio {
         ("of", Align::Left),
         ("against", Align::Left),
         ("ratio", Align::Right),
-        ("target", Align::Left),
+        ("published", Align::Right),
     ];
 
     fn cells(&self) -> Vec<String> {
-        let verdict = |met| if met { "met" } else { "missed" };
-        let target = match self.target {
-            Target::AtMost(limit) => format!("≤ {limit:.3}: {}", verdict(self.ratio <= limit)),
-            Target::AtLeast(limit) => format!("≥ {limit:.3}: {}", verdict(self.ratio >= limit)),
-            Target::Published(figure) => format!("published: {figure:.2}"),
-            Target::None => String::new(),
-        };
-        let (of, against) = (self.of.clone(), self.against.clone());
         vec![
             self.figure.into(),
-            of,
-            against,
-            format!("{:.3}", self.ratio),
-            target,
+            self.of.clone(),
+            self.against.clone(),
+            cell(Some(self.ratio), 3),
+            cell(self.published, 2),
         ]
     }
 }

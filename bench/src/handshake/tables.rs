@@ -66,6 +66,7 @@ view!(CpuRow, |row|
 
 view!(RateRow, |row|
     "avx512": cell(row.connections_per_second.get("avx512").copied(), 0),
+    "avx512-base": cell(row.connections_per_second.get("avx512-base").copied(), 0),
     "avx2": cell(row.connections_per_second.get("avx2").copied(), 0),
     "portable": cell(row.connections_per_second.get("portable").copied(), 0),
 );

@@ -1,5 +1,6 @@
 //! `kemtls-bench kem`: each KEM operation, beside other implementations.
 
+mod aws_lc;
 mod inputs;
 mod ours;
 mod peers;

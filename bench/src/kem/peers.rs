@@ -15,13 +15,13 @@ pub(super) fn add<'a>(cases: &mut Vec<Case<'a>>, inputs: &'a [Inputs; 3]) -> Res
     add_graviola(&mut entrant(cases, "graviola", &inputs[1]))?;
     add_ml_kem(cases, inputs)?;
     add_libcrux(cases, inputs)?;
-    add_aws_lc(cases, inputs)?;
+    super::aws_lc::add(cases, inputs)?;
     #[cfg(feature = "oqs")]
     add_oqs(cases, inputs)?;
     Ok(())
 }
 
-fn entrant<'a, 'c>(
+pub(super) fn entrant<'a, 'c>(
     cases: &'c mut Vec<Case<'a>>,
     name: &str,
     inputs: &'a Inputs,
@@ -166,40 +166,6 @@ fn add_libcrux<'a>(cases: &mut Vec<Case<'a>>, inputs: &'a [Inputs; 3]) -> Result
     add!(neon);
     #[cfg(not(target_arch = "aarch64"))]
     add!(portable);
-    Ok(())
-}
-
-/// It draws its own seeds and coins.
-fn add_aws_lc<'a>(cases: &mut Vec<Case<'a>>, inputs: &'a [Inputs; 3]) -> Result<()> {
-    use aws_lc_rs::kem::{DecapsulationKey, EncapsulationKey, ML_KEM_512, ML_KEM_768, ML_KEM_1024};
-
-    for (algorithm, inputs) in [&ML_KEM_512, &ML_KEM_768, &ML_KEM_1024]
-        .into_iter()
-        .zip(inputs)
-    {
-        let mut entrant = entrant(cases, "aws-lc-rs", inputs);
-        entrant.checked("keygen", move |_| {
-            black_box(DecapsulationKey::generate(algorithm)?);
-            Ok(None)
-        })?;
-        entrant.checked("encaps", move |input| {
-            black_box(EncapsulationKey::new(algorithm, &input.public)?.encapsulate()?);
-            Ok(None)
-        })?;
-        entrant.checked("decaps", move |input| {
-            let key = DecapsulationKey::new(algorithm, &input.private)?;
-            tail(key.decapsulate(input.ciphertext[..].into())?.as_ref())
-        })?;
-        let public = EncapsulationKey::new(algorithm, &inputs.fixed().public)?;
-        entrant.checked("encaps-prepared", move |_| {
-            black_box(public.encapsulate()?);
-            Ok(None)
-        })?;
-        let private = DecapsulationKey::new(algorithm, &inputs.fixed().private)?;
-        entrant.checked("decaps-prepared", move |input| {
-            tail(private.decapsulate(input.ciphertext[..].into())?.as_ref())
-        })?;
-    }
     Ok(())
 }
 

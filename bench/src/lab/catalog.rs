@@ -13,11 +13,17 @@ use {AuthKem as Kem, SignatureAlgorithm as Sig};
 pub(crate) const LEVEL_1: Family = Family(Group::MLKEM512, Kem::ML_KEM_512, Sig::ML_DSA_44);
 pub(crate) const LEVEL_3: Family = Family(Group::MLKEM768, Kem::ML_KEM_768, Sig::ML_DSA_65);
 pub(crate) const LEVEL_5: Family = Family(Group::MLKEM1024, Kem::ML_KEM_1024, Sig::ML_DSA_87);
+/// What the commands use by default.
 pub(crate) const HYBRID: Family = Family(Group::X25519MLKEM768, Kem::ML_KEM_768, Sig::ML_DSA_65);
 pub(crate) const ED25519: Family = Family(Group::X25519, Kem::X25519, Sig::ED25519);
 pub(crate) const RSA: Family = Family(Group::X25519, Kem::X25519, Sig::RSA_2048);
 /// Post-quantum secrecy with classical authentication, as browsers have it.
 pub(crate) const WEB: Family = Family(Group::X25519MLKEM768, Kem::X25519, Sig::ECDSA_P256);
+/// The defaults, but for a classical leaf.
+pub(crate) const ECDSA_LEAF: Scenario = Scenario {
+    leaf: KeyAlgorithm::Signature(Sig::ECDSA_P256),
+    ..HYBRID.long(Tls13)
+};
 const X_WING: Family = Family(Group::X25519MLKEM768, Kem::X_WING, Sig::ML_DSA_65);
 const SNTRUP: Family = Family(Group::SNTRUP761, Kem::SNTRUP761, Sig::ML_DSA_44);
 
@@ -28,7 +34,7 @@ impl Family {
     }
 
     /// One-sided, with the intermediate sent.
-    pub(crate) fn long(self, mode: Mode) -> Scenario {
+    pub(crate) const fn long(self, mode: Mode) -> Scenario {
         let Self(group, kem, signature) = self;
         let leaf = match mode.is_signed() {
             true => KeyAlgorithm::Signature(signature),
@@ -94,20 +100,22 @@ fn from_liboqs() -> Result<Vec<Scenario>, Error> {
 pub(crate) fn handshake(quick: bool) -> Vec<Scenario> {
     let cache = Scenario {
         key_cache: true,
-        ..LEVEL_3.short(KemtlsPdk)
+        ..HYBRID.long(KemtlsPdk)
     };
-    let mut scenarios = vec![ED25519.short(Tls13), WEB.short(Tls13)];
+    let mut scenarios = vec![WEB.long(Tls13), ECDSA_LEAF];
+    scenarios.extend([Tls13, Tls13Cached, Kemtls, KemtlsPdk].map(|mode| HYBRID.long(mode)));
+    scenarios.extend([cache, HYBRID.long(Resumed)]);
+    scenarios.extend([Tls13, Kemtls, KemtlsPdk, Resumed].map(|mode| HYBRID.long(mode).mutual()));
+    scenarios.extend([ED25519.short(Tls13), WEB.short(Tls13)]);
     scenarios.extend([Tls13, Tls13Cached, Kemtls, KemtlsPdk].map(|mode| LEVEL_3.short(mode)));
-    scenarios.extend([cache, LEVEL_3.short(Resumed)]);
-    scenarios.extend([Tls13, Kemtls, KemtlsPdk].map(|mode| LEVEL_3.short(mode).mutual()));
     scenarios.extend([Tls13, Kemtls, KemtlsPdk].map(|mode| LEVEL_1.short(mode)));
     let with_group = |group| Scenario {
         group,
-        ..LEVEL_3.short(Kemtls)
+        ..HYBRID.long(Kemtls)
     };
     scenarios.extend(
         [
-            Group::X25519MLKEM768,
+            Group::MLKEM768,
             Group::MLKEM768_RH,
             Group::MLKEM768_CH,
             Group::SNTRUP761,
@@ -127,9 +135,9 @@ pub(crate) fn handshake(quick: bool) -> Vec<Scenario> {
             ]
             .map(with_group),
         );
-        scenarios.extend([HYBRID.short(KemtlsPdk), X_WING.short(Kemtls)]);
+        scenarios.extend([HYBRID.short(Kemtls), X_WING.short(Kemtls)]);
         scenarios.extend([Tls13, Kemtls, KemtlsPdk].map(|mode| LEVEL_5.short(mode)));
-        scenarios.extend([LEVEL_3.long(Tls13), LEVEL_3.long(Kemtls), RSA.short(Tls13)]);
+        scenarios.extend([LEVEL_3.long(Tls13), RSA.short(Tls13)]);
     }
     scenarios
 }

@@ -22,6 +22,9 @@ pub(crate) struct Scenario {
     pub(crate) omit_intermediate: bool,
     /// Whether a PDK client has learned the key, or else has a pin.
     pub(crate) key_cache: bool,
+    /// Whether the verifiers remember chains. If not, no handshake gains from an earlier one.
+    #[serde(default)]
+    pub(crate) warm: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) inject: Option<Fault>,
 }
@@ -57,7 +60,7 @@ impl Mode {
         }
     }
 
-    pub(crate) fn is_signed(self) -> bool {
+    pub(crate) const fn is_signed(self) -> bool {
         matches!(self, Self::Tls13 | Self::Tls13Cached)
     }
 
@@ -87,7 +90,7 @@ impl fmt::Display for Mode {
 
 impl Scenario {
     /// One-sided, with the intermediate sent, and one algorithm for both CAs.
-    pub(crate) fn new(
+    pub(crate) const fn new(
         mode: Mode,
         group: Group,
         leaf: KeyAlgorithm,
@@ -102,12 +105,18 @@ impl Scenario {
             mutual: false,
             omit_intermediate: false,
             key_cache: false,
+            warm: false,
             inject: None,
         }
     }
 
     pub(crate) fn mutual(mut self) -> Self {
         self.mutual = true;
+        self
+    }
+
+    pub(crate) fn warmed(mut self) -> Self {
+        self.warm = true;
         self
     }
 
@@ -137,7 +146,8 @@ impl Scenario {
     pub(crate) fn variant(&self) -> String {
         let cache = if self.key_cache { ", cache" } else { "" };
         let mutual = if self.mutual { ", mutual" } else { "" };
-        format!("{}{cache}{mutual}", self.mode)
+        let warm = if self.warm { ", warm" } else { "" };
+        format!("{}{cache}{mutual}{warm}", self.mode)
     }
 
     /// The algorithms of the signatures in a chain that is sent: the leaf's, then the

@@ -91,7 +91,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     })?;
     results.save(out)?;
 
-    let mut handshakes = handshake::Run::new(chosen.clone(), args.quick)?;
+    let mut handshakes = handshake::Run::new(chosen.clone(), args.quick, false)?;
     for &part in handshake::Part::value_variants() {
         handshakes.measure(part)?;
         results.handshake.clone_from(&handshakes.rows);

@@ -58,6 +58,20 @@ fn every_mode_runs_with_a_client_certificate() {
 }
 
 #[test]
+fn only_our_rows_get_a_warm_twin_and_only_when_asked() {
+    let flags = "handshake --quick --only cpu --leaf ECDSA-P256 --ca ECDSA-P256 --group X25519";
+    let kinds = |flags: &str| {
+        let rows = rows_of(flags).into_iter();
+        Vec::from_iter(rows.map(|row| (row["implementation"] == "ours", row["warm"] == true)))
+    };
+    assert_eq!(kinds(flags), [(false, false), (true, false)]);
+    assert_eq!(
+        kinds(&format!("{flags} --warm")),
+        [(false, false), (true, false), (true, true)]
+    );
+}
+
+#[test]
 fn an_untrusted_chain_fails_in_every_implementation() {
     let flags = "--mode tls13,kemtls,kemtls-pdk --leaf ECDSA-P256,ML-KEM-512 --ca ECDSA-P256";
     let output = run(&format!(

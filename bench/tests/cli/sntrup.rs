@@ -8,7 +8,7 @@ fn the_quick_table_has_every_operation_of_every_set() {
     let rows = json_rows(&command.env("MLKEM_BACKEND", "portable").output().unwrap());
     let ours: Vec<_> = rows
         .iter()
-        .filter(|row| row["implementation"] != "oqs")
+        .filter(|row| row["implementation"] != "oqs" && row["implementation"] != "sntrup")
         .collect();
     assert_eq!(ours.len(), 3 * OPERATIONS.len());
     for (rows, algorithm) in ours.chunks(6).zip(["sntrup653", "sntrup761", "sntrup857"]) {
@@ -19,6 +19,7 @@ fn the_quick_table_has_every_operation_of_every_set() {
             assert!(row["ns"].as_f64().unwrap() > 0.0);
             let has_rival = cfg!(feature = "oqs") && algorithm == "sntrup761";
             assert_eq!(row["times_oqs"].is_number(), has_rival);
+            assert_eq!(row["times_sntrup"].is_number(), cfg!(feature = "sntrup"));
         }
         assert_eq!(rows[1]["batch"], 32);
         assert!(rows[1]["memory_bytes"].as_u64() > rows[0]["memory_bytes"].as_u64());
