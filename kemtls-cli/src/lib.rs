@@ -34,7 +34,7 @@ use crate::failure::Failure;
 
 /// KEMTLS: TLS 1.3 in which peers authenticate by KEM instead of by signature.
 ///
-/// The protocol is a draft, and this code is unaudited. MLKEM_BACKEND=portable|avx2|avx512 forces
+/// The protocol is a draft, and this code is unaudited. MLKEM_BACKEND=portable|avx2|avx512|avx512-base forces
 /// an ML-KEM back end.
 #[derive(Parser)]
 #[command(name = "kemtls", version, after_help = "Example:\n  kemtls demo")]

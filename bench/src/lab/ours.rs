@@ -82,7 +82,10 @@ fn leaf_algorithms(scenario: &Scenario) -> impl Iterator<Item = KeyAlgorithm> {
 fn verifier(scenario: &Scenario, material: &Material) -> Result<Verifier> {
     let mut algorithms = SignatureAlgorithm::all();
     algorithms.retain(|&each| each.is_standard() || each == scenario.ca || each == scenario.root);
-    let builder = Verifier::builder().roots([material.anchor.clone()]);
+    let mut builder = Verifier::builder().roots([material.anchor.clone()]);
+    if !scenario.warm {
+        builder = builder.cache_size(0);
+    }
     Ok(builder.signature_algorithms(algorithms).build()?)
 }
 
