@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::{self, Write};
+use std::sync::{Arc, OnceLock};
 
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::fmt::format::Writer;
@@ -9,6 +10,12 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::failure::Failure;
+use crate::spool::Spool;
+
+/// The target of a warning that no log level hides.
+pub(crate) const ALWAYS: &str = "always";
+
+static SPOOL: OnceLock<Arc<Spool>> = OnceLock::new();
 
 pub(crate) fn print(text: &str) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
@@ -24,16 +31,78 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
 
 /// Writes one line to standard error, in one piece.
 pub(crate) fn say(line: impl fmt::Display) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    let line = printable(&line.to_string()) + "\n";
+    match SPOOL.get() {
+        Some(spool) => spool.push(line),
+        None => drop(io::stderr().write_all(line.as_bytes())),
+    }
+}
+
+/// From now on nobody waits for the reader of standard error.
+pub(crate) fn stop_waiting() -> Result<(), Failure> {
+    let spool = Spool::to_standard_error();
+    let spool = spool.map_err(|error| Failure::about("cannot start a thread", error))?;
+    SPOOL.get_or_init(|| spool);
+    Ok(())
+}
+
+/// Escapes whatever could command a terminal, break a line or reorder it. JSON stays JSON.
+pub(crate) fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len() + 1);
+    for c in text.chars() {
+        let moves_text = matches!(
+            c,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        );
+        if c.is_control() || moves_text {
+            printable += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            printable.push(c);
+        }
+    }
+    printable
 }
 
 /// Shows the libraries' warnings, and ours, as `warning: ...`.
 pub(crate) fn log_warnings() {
     let subscriber = tracing_subscriber::fmt()
         .with_max_level(Level::WARN)
-        .with_writer(io::stderr)
+        .with_writer(|| Events)
         .log_internal_errors(false);
     subscriber.event_format(Warning).init();
+}
+
+/// Logs with the time and the level, for a daemon.
+#[cfg(unix)]
+pub(crate) fn log_events(least: Level, as_json: bool) {
+    use tracing_subscriber::filter::Targets;
+    use tracing_subscriber::layer::SubscriberExt;
+    use tracing_subscriber::util::SubscriberInitExt;
+
+    let filter = Targets::new().with_default(least);
+    let log = tracing_subscriber::registry().with(filter.with_target(ALWAYS, Level::WARN));
+    let format = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(|| Events)
+        .log_internal_errors(false);
+    match as_json {
+        true => log.with(format.json().flatten_event(true)).init(),
+        false => log.with(format).init(),
+    }
+}
+
+/// Each write is one whole event.
+struct Events;
+
+impl Write for Events {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        say(String::from_utf8_lossy(event.trim_ascii_end()));
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 struct Warning;

@@ -10,6 +10,9 @@ use kemtls_core::{Alert, ConfigError, Error, Incompatibility, Misuse, Side};
 
 use crate::console;
 
+/// A cause may quote what a peer sent, such as all the names in its certificate.
+const MAX_CAUSE_LEN: usize = 1024;
+
 #[derive(Debug)]
 pub(crate) struct Failure {
     message: String,
@@ -44,7 +47,11 @@ impl Failure {
             }
             (None, _) => None,
         };
-        Self::about(peer, error).with(advice)
+        let mut cause = error.to_string();
+        if cause.len() > MAX_CAUSE_LEN {
+            cause.replace_range(cause.floor_char_boundary(MAX_CAUSE_LEN).., "...");
+        }
+        Self::about(peer, cause).with(advice)
     }
 
     pub(crate) fn of_listener(address: impl Display, error: &io::Error) -> Self {

@@ -1,35 +1,36 @@
 //! The key log file (RFC 9850).
 
-use std::fs::{File, OpenOptions};
-use std::io::Write;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, Once};
 
 use kemtls_core::KeyLog;
 use zeroize::Zeroizing;
 
+use crate::console;
 use crate::failure::Failure;
+use crate::spool::{Kind, Spool};
 
-struct KeyLogFile {
-    file: File,
-    path: PathBuf,
-}
+struct KeyLogFile(Arc<Spool>);
 
-pub(crate) fn open(path: PathBuf) -> Result<Arc<dyn KeyLog>, Failure> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = options.append(true).create(true).open(&path);
-    let file = file.map_err(|error| Failure::of_file(&path, &error))?;
-    Ok(Arc::new(KeyLogFile { file, path }))
+/// `asked_by` is the flag or the variable, for the warning.
+pub(crate) fn open(path: &Path, asked_by: &str) -> Result<Arc<dyn KeyLog>, Failure> {
+    static WARNING: Once = Once::new();
+    let spool = Spool::to_file(Kind::KeyLog, path)?;
+    WARNING.call_once(|| {
+        tracing::warn!(
+            target: console::ALWAYS,
+            "{asked_by} is set, so every traffic secret goes to {}; whoever reads that can decrypt \
+             the connections",
+            path.display()
+        );
+    });
+    Ok(Arc::new(KeyLogFile(spool)))
 }
 
 impl KeyLog for KeyLogFile {
     fn log(&self, label: &str, client_random: &[u8; 32], secret: &[u8]) {
-        let secret = Zeroizing::new(hex::encode(secret));
+        let secret = Zeroizing::new(base16ct::lower::encode_string(secret));
         let parts = [label, " ", &hex::encode(client_random), " ", &secret, "\n"];
-        if let Err(error) = (&self.file).write_all(Zeroizing::new(parts.concat()).as_bytes()) {
-            tracing::warn!("{}: {error}", self.path.display());
-        }
+        self.0.push(parts.concat());
     }
 }

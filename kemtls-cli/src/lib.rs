@@ -4,29 +4,40 @@
 #![forbid(unsafe_code)]
 
 mod algorithms;
+mod capacity;
 mod client;
+mod clock;
 mod console;
 mod demo;
 mod dial;
 mod failure;
+mod gate;
 mod get;
 mod idle;
 mod key_log;
+mod line_file;
+mod listen;
 mod net;
 mod output;
 mod proxy;
+mod reload;
 mod report;
 mod runtime;
 mod server;
 mod session_file;
 mod settings;
+#[cfg(unix)]
+mod signals;
+mod spool;
 mod ticket_file;
 mod trace;
 #[cfg(unix)]
 mod tunnel;
 mod www;
 
+use std::env;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -88,14 +99,49 @@ enum Command {
 /// Runs the command with this process's arguments.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    match run(Cli::parse().command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.print(),
+    // Known before the flags are parsed, as a signal may come at any moment.
+    let subcommand = env::args_os().nth(1);
+    let serves = subcommand.is_some_and(|name| name == "server" || name == "tunnel");
+    #[cfg(unix)]
+    if serves {
+        signals::disarm();
     }
+    let result = parse().and_then(|command| run(command, serves));
+    let code = result.map_or_else(|failure| failure.print(), |()| ExitCode::SUCCESS);
+    spool::flush(match serves {
+        true => spool::SERVER_PATIENCE,
+        false => Duration::MAX,
+    });
+    code
 }
 
-fn run(command: Command) -> Result<(), Failure> {
+fn parse() -> Result<Command, Failure> {
+    let error = match Cli::try_parse() {
+        Ok(cli) => return Ok(cli.command),
+        Err(error) => error,
+    };
+    // clap quotes arguments as they are, so it must find the fault again in escaped ones.
+    let given = env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    let given: Vec<_> = given.collect();
+    let escaped: Vec<_> = given.iter().map(|text| console::printable(text)).collect();
+    if escaped == given {
+        error.exit();
+    }
+    Cli::parse_from(escaped);
+    Err(Failure::usage("an argument holds a control character"))
+}
+
+fn run(command: Command, serves: bool) -> Result<(), Failure> {
     kem_suite::mlkem_backend()?;
+    if !matches!(
+        command,
+        Command::Algorithms(_) | Command::Completions { .. }
+    ) {
+        clock::check()?;
+    }
+    if serves {
+        console::stop_waiting()?;
+    }
     match command {
         // It has a log of its own.
         #[cfg(unix)]

@@ -9,13 +9,10 @@ use std::{fmt, io};
 
 use kem_certs::pki_types::ServerName;
 use socket2::{Domain, SockRef, Socket, Type};
-use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout};
 
-use crate::failure::Failure;
-
-pub(crate) const BACKLOG: u32 = 4096;
 /// The kernel would take megabytes for a slow reader, and hide its progress behind them.
 #[cfg(target_os = "linux")]
 const MAX_UNSENT: u32 = 128 << 10;
@@ -83,11 +80,11 @@ impl HostPort {
         }
     }
 
-    fn is_localhost(&self) -> bool {
+    pub(crate) fn is_localhost(&self) -> bool {
         self.host.to_str().eq_ignore_ascii_case("localhost")
     }
 
-    async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+    pub(crate) async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
         let addresses = match self.host {
             ServerName::IpAddress(address) => &[address.into()][..],
             // RFC 6761 section 6.3.
@@ -117,29 +114,6 @@ impl HostPort {
             }
         }
         Err(first_error.unwrap_or(io::ErrorKind::AddrNotAvailable.into()))
-    }
-
-    /// Listens on the host's first address, IPv4 before IPv6, and returns that with its real port.
-    pub(crate) async fn bind(&self) -> Result<(TcpListener, SocketAddr), Failure> {
-        let bound = async {
-            let address = self
-                .resolve()
-                .await?
-                .into_iter()
-                .min_by_key(SocketAddr::is_ipv6);
-            let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
-            let socket = match address {
-                SocketAddr::V4(_) => TcpSocket::new_v4()?,
-                SocketAddr::V6(_) => TcpSocket::new_v6()?,
-            };
-            socket.set_reuseaddr(cfg!(unix))?;
-            socket.bind(address)?;
-            let address = socket.local_addr()?;
-            io::Result::Ok((socket.listen(BACKLOG)?, address))
-        };
-        bound
-            .await
-            .map_err(|error| Failure::of_listener(self, &error))
     }
 }
 
@@ -186,7 +160,13 @@ pub(crate) fn connect_timed_out(_: Elapsed) -> io::Error {
 pub(crate) async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     let (socket, peer) = keep_accepting(|| listener.accept()).await;
     tune(&socket);
-    (socket, peer)
+    (socket, unmapped(peer))
+}
+
+/// A socket for both families shows an IPv4 address as `::ffff:a.b.c.d`.
+pub(crate) fn unmapped(mut address: SocketAddr) -> SocketAddr {
+    address.set_ip(address.ip().to_canonical());
+    address
 }
 
 /// Waits out a shortage of file descriptors or memory, and warns of it once a second.

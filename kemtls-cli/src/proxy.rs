@@ -5,8 +5,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use ipnet::IpNet;
-use ppp::v2::{Addresses, Command, Header, PROTOCOL_PREFIX};
+use ppp::v2::{Addresses, Command, Header, PROTOCOL_PREFIX, Version};
 use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::net::unmapped;
 
 const FIXED_LEN: usize = 16;
 /// Room for the addresses, and for all that balancers put after them.
@@ -21,9 +23,16 @@ pub(crate) struct ProxyFlags {
 }
 
 fn parse_network(text: &str) -> Result<IpNet, &'static str> {
-    let single = text.parse().map(|address: IpAddr| address.to_canonical());
-    let network = single.map(IpNet::from).or_else(|_| text.parse());
-    network.map_err(|_| "give an IP address, or a network such as 10.0.0.0/24")
+    let single = text.parse().map(|address: IpAddr| address.into());
+    let network: IpNet = (single.or_else(|_| text.parse()))
+        .map_err(|_| "give an IP address, or a network such as 10.0.0.0/24")?;
+    // An IPv4 sender is never seen as `::ffff:a.b.c.d`.
+    Ok(match (network.network().to_canonical(), network) {
+        (ipv4 @ IpAddr::V4(_), IpNet::V6(mapped)) => {
+            IpNet::new_assert(ipv4, mapped.prefix_len().saturating_sub(96))
+        }
+        _ => network,
+    })
 }
 
 impl ProxyFlags {
@@ -73,16 +82,20 @@ async fn read_header(
     }
     bytes.resize(FIXED_LEN + len, 0);
     socket.read_exact(&mut bytes[FIXED_LEN..]).await?;
+    // Whatever else a LOCAL header says is to be ignored, its family included.
+    if bytes[PROTOCOL_PREFIX.len()] == Version::Two | Command::Local {
+        return Ok(None);
+    }
     let header = Header::try_from(&bytes[..])
         .map_err(|error| invalid(format!("the PROXY header is malformed: {error}")))?;
-    Ok(match (header.command, header.addresses) {
-        (Command::Proxy, Addresses::IPv4(ends)) => Some((
+    Ok(match header.addresses {
+        Addresses::IPv4(ends) => Some((
             (ends.source_address, ends.source_port).into(),
             (ends.destination_address, ends.destination_port).into(),
         )),
-        (Command::Proxy, Addresses::IPv6(ends)) => Some((
-            (ends.source_address, ends.source_port).into(),
-            (ends.destination_address, ends.destination_port).into(),
+        Addresses::IPv6(ends) => Some((
+            unmapped((ends.source_address, ends.source_port).into()),
+            unmapped((ends.destination_address, ends.destination_port).into()),
         )),
         _ => None,
     })
@@ -91,8 +104,17 @@ async fn read_header(
 /// The header for a source and a destination, or for a client that has no address.
 #[cfg(unix)]
 pub(crate) fn header(ends: Option<(SocketAddr, SocketAddr)>) -> io::Result<Vec<u8>> {
-    use ppp::v2::{Builder, Protocol, Version};
+    use ppp::v2::{Builder, Protocol};
+    let as_ipv6 = |end: SocketAddr| match end {
+        SocketAddr::V4(end) => (end.ip().to_ipv6_mapped(), end.port()).into(),
+        end => end,
+    };
     let (command, protocol, addresses) = match ends {
+        // A header has one family for both.
+        Some((source, destination)) if source.is_ipv4() != destination.is_ipv4() => {
+            let ends = (as_ipv6(source), as_ipv6(destination));
+            (Command::Proxy, Protocol::Stream, ends.into())
+        }
         Some(ends) => (Command::Proxy, Protocol::Stream, ends.into()),
         None => (
             Command::Local,

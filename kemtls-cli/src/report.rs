@@ -1,16 +1,18 @@
 //! The JSON lines of `--report`.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
 
 use kemtls_core::{Connection, OfferStatus, PeerIdentity, Summary};
 use serde::Serialize;
 
+use crate::console;
 use crate::failure::{Failure, protocol_error};
+use crate::spool::{Kind, Spool};
 
 /// Does nothing without the flag.
-pub(crate) struct Reporter(Option<(File, PathBuf)>);
+pub(crate) struct Reporter(Option<Arc<Spool>>);
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -33,10 +35,7 @@ struct Line<'a> {
 
 impl Reporter {
     pub(crate) fn open(path: Option<&Path>) -> Result<Self, Failure> {
-        let open = |path: &Path| match OpenOptions::new().append(true).create(true).open(path) {
-            Ok(file) => Ok((file, path.to_owned())),
-            Err(error) => Err(Failure::of_file(path, &error)),
-        };
+        let open = |path| Spool::to_file(Kind::Report, path);
         path.map(open).transpose().map(Self)
     }
 
@@ -57,7 +56,7 @@ impl Reporter {
     }
 
     fn write(&self, summary: &Summary, peer: Option<&PeerIdentity>, error: Option<&io::Error>) {
-        let Some((file, path)) = &self.0 else {
+        let Some(spool) = &self.0 else {
             return;
         };
         let names = peer.map(PeerIdentity::names).unwrap_or_default();
@@ -81,13 +80,9 @@ impl Reporter {
             error: error.map(ToString::to_string),
             alert: alert.map(|alert| alert.to_string()),
         };
-        // One write for each line, so that lines from several connections do not mix.
-        let written = serde_json::to_string(&line)
-            .map_err(io::Error::from)
-            .and_then(|json| (&*file).write_all((json + "\n").as_bytes()));
-        if let Err(error) = written {
-            tracing::warn!("{}: {error}", path.display());
-        }
+        // Strings, numbers and booleans always serialise.
+        let json = serde_json::to_string(&line).unwrap_or_default();
+        spool.push(console::printable(&json) + "\n");
     }
 }
 

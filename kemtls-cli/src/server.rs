@@ -11,17 +11,21 @@ use kemtls_pdk::ReplayCache;
 use kemtls_tokio::{Acceptor, Stream};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
 
-use crate::console;
 use crate::failure::Failure;
+use crate::gate::{Gate, Pass};
 use crate::idle::IdleLimit;
-use crate::net::{self, HostPort};
+use crate::listen::Listener;
+use crate::net::HostPort;
 use crate::proxy::ProxyFlags;
+use crate::reload::{Loaded, Reloadable};
 use crate::report::{self, Reporter};
-use crate::settings::{CommonFlags, ServerFlags, parse_seconds};
+use crate::settings::{CommonFlags, FileSet, ServerFlags, ServerKeys, parse_seconds};
 use crate::www::{self, Site};
+use crate::{capacity, console};
 
+/// For the files that `--www` has open.
+const SITE_DESCRIPTORS: u64 = 300;
 const HTTP_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -35,9 +39,10 @@ pub(crate) struct Args {
     /// Exit once this many connections have been served
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     naccept: Option<u64>,
-    /// Leave further connections waiting while this many are open
-    #[arg(long, value_name = "N", default_value = "10000", value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
-    max_connections: u32,
+    /// Leave further connections waiting while this many are open [default: 10000, or as many as
+    /// the limit on file descriptors allows]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
+    max_connections: Option<u32>,
     /// Drop a client that moves no data for this long; 0 never does [default: 60 with --www, else 0]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     idle_timeout: Option<Duration>,
@@ -53,12 +58,16 @@ pub(crate) struct Args {
 }
 
 struct Server {
-    acceptor: Acceptor,
+    args: Arc<Args>,
+    settings: Arc<Reloadable<Settings>>,
     reporter: Reporter,
+}
+
+/// What a reload replaces.
+struct Settings {
+    acceptor: Acceptor,
+    keys: ServerKeys,
     site: Option<Arc<Site>>,
-    idle_timeout: Duration,
-    proxy: ProxyFlags,
-    common: CommonFlags,
 }
 
 pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
@@ -66,65 +75,113 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
         args.common.default_alpn(www::ALPN);
         args.idle_timeout.get_or_insert(HTTP_IDLE_TIMEOUT);
     }
-    let (mut builder, ..) = args.server.load(&args.common, None)?;
-    if args.early_data {
-        builder = builder.early_data(Arc::new(ReplayCache::new(SystemTime::now())));
-    }
-    let mut secrets = args.server.secret_files();
-    secrets.extend(args.common.key_log_file());
-    let site = args.www.map(|root| Site::open(&root, secrets));
+    let args = Arc::new(args);
     let server = Arc::new(Server {
-        acceptor: Acceptor::new(builder.build()?).timeout(args.common.handshake_timeout),
+        settings: keep_loaded(args.clone()).await?,
         reporter: Reporter::open(args.common.report.as_deref())?,
-        site: site.transpose()?.map(Arc::new),
-        idle_timeout: args.idle_timeout.unwrap_or_default(),
-        proxy: args.proxy,
-        common: args.common,
+        args: args.clone(),
     });
-    let (listener, address) = args.listen.bind().await?;
-    console::say(format_args!("listening on {address}"));
-    let slots = Arc::new(Semaphore::new(args.max_connections as usize));
+    let extra = args.www.as_ref().map_or(0, |_| SITE_DESCRIPTORS);
+    let mut limits = capacity::fit(args.max_connections, 1, extra);
+    limits.places_per_source = args.server.places_per_address();
+    let listener = Listener::bind(&args.listen).await?;
+    console::say(format_args!("listening on {}", listener.address));
+    let mut gate = Gate::new(listener.address, limits);
+    let accept = || async {
+        let (socket, peer) = listener.accept().await;
+        ((socket, peer), Some(peer))
+    };
     for _ in 0..args.naccept.unwrap_or(u64::MAX) {
-        let slot = slots.clone().acquire_owned().await;
-        let (socket, mut peer) = net::accept(&listener).await;
+        let ((socket, mut peer), _, mut pass) = gate.admit(accept).await;
         let server = server.clone();
         tokio::spawn(async move {
-            if let Err(error) = server.serve(socket, &mut peer).await {
+            if let Err(error) = server.serve(socket, &mut peer, &mut pass).await {
                 console::say(Failure::of_connection(peer, Side::Server, &error));
             }
-            drop(slot);
         });
     }
-    drop(listener);
-    drop(slots.acquire_many(args.max_connections).await);
+    let emptied = gate.emptied();
+    drop((gate, listener));
+    emptied.await;
     Ok(())
+}
+
+/// Reads the files, and again at each SIGHUP.
+async fn keep_loaded(args: Arc<Args>) -> Result<Arc<Reloadable<Settings>>, Failure> {
+    #[cfg(unix)]
+    let hangup = {
+        crate::signals::flush_on_terminate()?;
+        crate::signals::watch(tokio::signal::unix::SignalKind::hangup())?
+    };
+    // One for all reloads, or each would let a first flight in again.
+    let replays = (args.early_data).then(|| Arc::new(ReplayCache::new(SystemTime::now())));
+    let settings = Reloadable::load(move |previous| args.load(previous, replays.clone())).await?;
+    #[cfg(unix)]
+    tokio::spawn(settings.clone().reload_on(hangup, |is_taken| {
+        if is_taken {
+            console::say("reloaded");
+        }
+    }));
+    Ok(settings)
+}
+
+impl Args {
+    fn load(
+        &self,
+        previous: Option<&Settings>,
+        replays: Option<Arc<ReplayCache>>,
+    ) -> Result<Loaded<Settings>, Failure> {
+        let previous = previous.map(|settings| (&settings.keys, Duration::ZERO));
+        let (mut builder, keys, expiries) = self.server.load(&self.common, previous)?;
+        if let Some(replays) = replays {
+            builder = builder.early_data(replays);
+        }
+        let mut secrets = self.server.secret_files();
+        secrets.extend(self.common.key_log_file());
+        let site = self.www.as_ref().map(|root| Site::open(root, secrets));
+        let settings = Settings {
+            acceptor: Acceptor::new(builder.build()?).timeout(self.common.handshake_timeout),
+            site: site.transpose()?.map(Arc::new),
+            keys,
+        };
+        let files = FileSet { expiries };
+        Ok(Loaded { settings, files })
+    }
 }
 
 impl Server {
     /// A PROXY header changes `peer`.
-    async fn serve(&self, mut socket: TcpStream, peer: &mut SocketAddr) -> io::Result<()> {
-        let header = self
-            .proxy
-            .read(&mut socket, *peer, self.common.handshake_timeout)
-            .await;
-        let ends = header.inspect_err(|error| self.reporter.record_unstarted(error))?;
-        *peer = ends.map_or(*peer, |(source, _)| source);
+    async fn serve(
+        &self,
+        mut socket: TcpStream,
+        peer: &mut SocketAddr,
+        pass: &mut Pass,
+    ) -> io::Result<()> {
+        let Args { proxy, common, .. } = &*self.args;
+        let header = proxy.read(&mut socket, *peer, common.handshake_timeout);
+        let claimed = pass.unless_evicted(header).await.and_then(|ends| {
+            *peer = ends.map_or(*peer, |(source, _)| source);
+            pass.claim_for(Some(*peer))
+        });
+        claimed.inspect_err(|error| self.reporter.record_unstarted(error))?;
 
-        let options = self.common.options(format_args!("{peer}: "));
-        let socket = IdleLimit::new(socket, self.idle_timeout);
-        let mut stream = self.acceptor.start(socket, options);
+        let options = common.options(format_args!("{peer}: "));
+        let socket = IdleLimit::new(socket, self.args.idle_timeout.unwrap_or_default());
+        let mut stream = (self.settings.get().settings.acceptor).start(socket, options);
         // The stream's own deadline does not cover a client that never reads its echo.
-        let limit = self.common.handshake_timeout.saturating_mul(2);
-        let handshake = tokio::time::timeout(limit, self.confirm(&mut stream)).await;
+        let limit = common.handshake_timeout.saturating_mul(2);
+        let handshake = pass.unless_evicted(self.confirm(&mut stream));
+        let handshake = tokio::time::timeout(limit, handshake).await;
         let handshake = handshake.map_err(io::Error::from).flatten();
         self.reporter
             .record(stream.connection(), handshake.as_ref().err());
         let early_request = handshake?;
+        pass.trust();
         console::say(format_args!(
             "{peer}: {}",
             report::describe(stream.connection())
         ));
-        let Some(site) = &self.site else {
+        let Some(site) = self.settings.get().settings.site.clone() else {
             return echo(&mut stream).await;
         };
         let is_http2 = stream.connection().summary().alpn() == Some(b"h2");
@@ -138,7 +195,7 @@ impl Server {
     async fn confirm(&self, stream: &mut Stream<IdleLimit<TcpStream>>) -> io::Result<Vec<u8>> {
         let mut request = Vec::new();
         while let Some(data) = stream.read_early_data().await? {
-            match self.site {
+            match self.args.www {
                 Some(_) => request.extend(data),
                 None => stream.write_all(&data).await?,
             }

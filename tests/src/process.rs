@@ -170,6 +170,11 @@ impl Running {
         String::from_utf8_lossy(&self.captured[1].lock().unwrap()).into_owned()
     }
 
+    /// Nobody reads its standard error while the result lives. Look at that only afterwards.
+    pub fn stall_stderr(&self) -> impl Drop + '_ {
+        self.captured[1].lock().unwrap()
+    }
+
     /// Waits for a whole line that holds `marker`, on either stream, and returns what follows that.
     #[track_caller]
     pub fn line_after(&self, marker: &str) -> String {

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use kem_certs::pki_types::UnixTime;
 
+use crate::clock;
+use crate::failure::Failure;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Expiring {
     Certificate,
@@ -24,7 +27,7 @@ impl Expiry {
     pub(super) fn note(what: Expiring, file: &Path, at: UnixTime) -> Self {
         let file = file.to_owned();
         let expiry = Self { what, file, at };
-        if at < UnixTime::now() {
+        if at < clock::now() {
             tracing::warn!("{expiry}");
         }
         expiry
@@ -39,5 +42,21 @@ impl fmt::Display for Expiry {
         };
         let time = kem_certs::format_time(self.at);
         write!(f, "{}: the {what} expired at {time}", self.file.display())
+    }
+}
+
+/// What is known of a set of files.
+pub(crate) struct FileSet {
+    pub(crate) expiries: Vec<Expiry>,
+}
+
+impl FileSet {
+    pub(crate) fn check(&self, old: Option<&Self>) -> Result<(), Failure> {
+        let Some(old) = old else { return Ok(()) };
+        // One that was in force already must not hold up a new CRL, say.
+        let now = clock::now();
+        let newly_expired = |expiry: &&Expiry| expiry.at < now && !old.expiries.contains(expiry);
+        let expired = self.expiries.iter().find(newly_expired);
+        expired.map_or(Ok(()), |expiry| Err(Failure::new(expiry)))
     }
 }

@@ -15,9 +15,8 @@ use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
 use kemtls_core::{CipherSuite, ConnectionOptions, Dialect};
 
 pub(crate) use client::ClientFlags;
-pub(crate) use expiry::{Expiring, Expiry};
+pub(crate) use expiry::{Expiring, Expiry, FileSet};
 pub(crate) use server::ServerFlags;
-#[cfg(unix)]
 pub(crate) use server_keys::ServerKeys;
 
 use crate::failure::Failure;
@@ -116,7 +115,7 @@ macro_rules! configure {
             builder = builder.peer_algorithms(list.0);
         }
         if let Some(path) = common.key_log_file() {
-            builder = builder.key_log($crate::key_log::open(path)?);
+            builder = builder.key_log($crate::key_log::open(&path, common.key_log_source())?);
         }
         builder
     }};
@@ -142,6 +141,13 @@ impl CommonFlags {
     pub(crate) fn key_log_file(&self) -> Option<PathBuf> {
         let variable = std::env::var_os("SSLKEYLOGFILE").filter(|path| !path.is_empty());
         self.keylogfile.clone().or(variable.map(PathBuf::from))
+    }
+
+    fn key_log_source(&self) -> &'static str {
+        match self.keylogfile {
+            Some(_) => "--keylogfile",
+            None => "SSLKEYLOGFILE",
+        }
     }
 
     /// Sets the ALPN protocols, unless `--alpn` has.

@@ -1,5 +1,6 @@
 //! The flags of a server.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,9 +39,16 @@ pub(crate) struct ServerFlags {
     /// honour them [default: keys that stay in this process]
     #[arg(long, value_name = "FILE", conflicts_with = "no_tickets")]
     ticket_keys: Option<PathBuf>,
+    /// Turn away a client whose IPv4 address or IPv6 /64 has this many connections open
+    #[arg(long, value_name = "N")]
+    max_connections_per_address: Option<NonZeroUsize>,
 }
 
 impl ServerFlags {
+    pub(crate) fn places_per_address(&self) -> Option<usize> {
+        self.max_connections_per_address.map(NonZeroUsize::get)
+    }
+
     #[cfg(unix)]
     pub(crate) fn requires_client_certificate(&self) -> bool {
         self.client_ca.is_some() && !self.client_optional

@@ -10,10 +10,12 @@ use kemtls_tokio::{Connector, Stream};
 use super::TunnelFlags;
 use super::link::Link;
 use super::metrics::Stage;
-use super::service::{End, Loaded};
+use super::service::End;
 use super::socket::{Address, Socket};
 use crate::failure::Failure;
-use crate::settings::ClientFlags;
+use crate::gate::Limits;
+use crate::reload::Loaded;
+use crate::settings::{ClientFlags, FileSet};
 
 #[derive(clap::Args)]
 #[command(next_display_order = 1)]
@@ -39,7 +41,15 @@ impl End for Client {
         flags.check_plaintext("--listen", &flags.listen)
     }
 
-    fn load(&self, flags: &TunnelFlags, _: Option<&Settings>) -> Result<Loaded<Self>, Failure> {
+    /// A slow handshake is no fault of the application's, so none is evicted.
+    fn limits(&self, limits: Limits) -> Limits {
+        Limits {
+            waiting: 0,
+            ..limits
+        }
+    }
+
+    fn load(&self, flags: &TunnelFlags, _: Option<&Settings>) -> Result<Loaded<Settings>, Failure> {
         let (mut builder, expiries) = self.client.load(&flags.common)?;
         // A KEM key that is given goes before any ticket, so asking for tickets would be waste.
         // The cache starts empty, as a ticket would go on presenting the replaced certificate.
@@ -50,7 +60,8 @@ impl End for Client {
             connector: Connector::new(builder.build()?).timeout(flags.common.handshake_timeout),
             server_name: self.server_name(&flags.target)?,
         };
-        Ok(Loaded { settings, expiries })
+        let files = FileSet { expiries };
+        Ok(Loaded { settings, files })
     }
 
     async fn open(

@@ -11,11 +11,16 @@ use super::TunnelFlags;
 use super::metrics::{Metrics, Stage, kind_of};
 use super::socket::{Peer, Socket};
 use crate::failure::{Failure, protocol_error};
+use crate::gate::Pass;
 use crate::report::Reporter;
+
+/// A certificate can hold thousands of names. `--report` has them all.
+const MAX_NAMES_LEN: usize = 1024;
 
 /// One connection, and where its events go.
 pub(super) struct Link<'a> {
     pub(super) peer: Peer,
+    pub(super) pass: &'a mut Pass,
     pub(super) reporter: &'a Reporter,
     pub(super) flags: &'a TunnelFlags,
     pub(super) side: Side,
@@ -38,18 +43,30 @@ impl Link<'_> {
         (Stage::Connect, io::Error::new(error.kind(), text))
     }
 
+    /// Counts the connection against its peer, once that is known.
+    pub(super) fn claim_place(&mut self) -> Result<(), (Stage, io::Error)> {
+        self.pass.claim_for(self.peer.0).map_err(|error| {
+            self.reporter.record_unstarted(&error);
+            (Stage::Handshake, error)
+        })
+    }
+
     /// Runs the handshake to the peer's `Finished`, and turns away a peer that `admits` refuses.
     pub(super) async fn handshake(
-        &self,
+        &mut self,
         stream: &mut Stream<Socket>,
         admits: impl Fn(Option<&PeerIdentity>) -> bool,
     ) -> Result<(), (Stage, io::Error)> {
         let (started, header_len) = (Instant::now(), stream.get_ref().bytes_read());
-        let mut result = stream.confirmed().await;
+        let mut result = self.pass.unless_evicted(stream.confirmed()).await;
         if result.is_ok() && !admits(stream.connection().peer()) {
             let peer_names = peer_names(stream.connection());
             warn!(peer = %self.peer, peer_names, "no --allow-dns or --allow-uri names this client");
-            stream.deny().await;
+            let denial = async {
+                stream.deny().await;
+                Ok(())
+            };
+            let _ = self.pass.unless_evicted(denial).await;
             result = Err(io::Error::other(Error::AccessDenied));
         }
         let connection = stream.connection();
@@ -69,6 +86,7 @@ impl Link<'_> {
             };
             (stage, error)
         })?;
+        self.pass.trust();
         let summary = connection.summary();
         self.metrics.record_handshake(summary, started.elapsed());
         info!(
@@ -107,8 +125,20 @@ pub(super) fn has_left(error: &io::Error) -> bool {
     matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
 }
 
+/// Joined by commas, so a comma within a URI is written as `%2C`.
 fn peer_names(connection: &Connection) -> String {
     let names = connection.peer().map(PeerIdentity::names);
-    let names: Vec<_> = names.iter().flatten().map(ToString::to_string).collect();
-    names.join(",")
+    let names = names.unwrap_or_default();
+    let mut len = 0;
+    let mut shown: Vec<_> = (names.iter())
+        .map(|name| name.to_string().replace(',', "%2C"))
+        .take_while(|name| {
+            len += name.len() + 1;
+            len <= MAX_NAMES_LEN
+        })
+        .collect();
+    if shown.len() < names.len() {
+        shown.push(format!("({} more)", names.len() - shown.len()));
+    }
+    shown.join(",")
 }

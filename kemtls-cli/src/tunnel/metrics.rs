@@ -1,6 +1,7 @@
 //! The tunnel's counters. No label takes its value from a peer, so their number is bounded.
 
 use std::io;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kem_suite::KeyAlgorithm;
@@ -14,7 +15,9 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::link::has_left;
 use crate::failure::protocol_error;
+use crate::gate::Crowded;
 use crate::settings::{Expiring, Expiry};
+use crate::spool::{self, Kind};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type ByFile = Family<[(&'static str, String); 1], Gauge>;
@@ -31,6 +34,7 @@ pub(super) struct Metrics {
     handshake_seconds: Family<Labels<1>, Histogram>,
     failures: Family<Labels<3>, Counter>,
     reloads: Family<Labels<1>, Counter>,
+    dropped_lines: Family<Labels<1>, Counter>,
     certificate_expiry: ByFile,
     crl_expiry: ByFile,
 }
@@ -74,10 +78,10 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
 }
 
 impl Metrics {
-    pub(super) fn new(capacity: u32) -> Self {
+    pub(super) fn new(capacity: usize) -> Self {
         let mut registry = Registry::with_prefix("kemtls");
         let to = &mut registry;
-        add::<Gauge>(to, "connections_limit", "The cap on open connections").set(capacity.into());
+        add::<Gauge>(to, "connections_limit", "The cap on open connections").set(capacity as i64);
         // From a quarter of a millisecond to 8 seconds.
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.00025, 2.0, 16));
         let handshake_seconds = Family::new_with_constructor(histogram);
@@ -100,6 +104,7 @@ impl Metrics {
             handshakes: add(to, "handshakes", "Confirmed handshakes"),
             failures: add(to, "failures", "Connections that failed or were cut"),
             reloads: add(to, "reloads", "Reloads"),
+            dropped_lines: add(to, "dropped_lines", "Lines that could not be written"),
             certificate_expiry: add(
                 to,
                 "certificate_expiry_timestamp_seconds",
@@ -146,6 +151,7 @@ impl Metrics {
         let alert = protocol_error(error).and_then(Error::alert);
         let cause = match (protocol_error(error), error.kind()) {
             (Some(Error::AlertReceived(_)), _) => "alert_received",
+            _ if error.get_ref().is_some_and(|inner| inner.is::<Crowded>()) => "crowded",
             _ if alert.is_some() => "alert_sent",
             (_, io::ErrorKind::TimedOut) => "timeout",
             (_, io::ErrorKind::ConnectionRefused) => "refused",
@@ -162,8 +168,9 @@ impl Metrics {
         self.reloads.get_or_create(&[("result", result)]).inc();
     }
 
-    /// The files are the same at each reload, so no series is left behind.
     pub(super) fn set_expiries(&self, expiries: &[Expiry]) {
+        // A new CRL may have no end, where the old one had.
+        self.crl_expiry.clear();
         for expiry in expiries {
             let family = match expiry.what {
                 Expiring::Certificate => &self.certificate_expiry,
@@ -179,6 +186,15 @@ impl Metrics {
 
     /// The OpenMetrics text format.
     pub(super) fn to_text(&self) -> String {
+        let outputs = [
+            ("log", Kind::Log),
+            ("report", Kind::Report),
+            ("keylog", Kind::KeyLog),
+        ];
+        for (output, kind) in outputs {
+            let counter = self.dropped_lines.get_or_create(&[("output", output)]);
+            (counter.inner()).fetch_max(spool::dropped_lines(kind), Ordering::Relaxed);
+        }
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = encode(&mut text, &self.registry);

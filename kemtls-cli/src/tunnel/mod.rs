@@ -18,8 +18,8 @@ use self::service::End;
 use self::socket::Address;
 use crate::failure::Failure;
 use crate::net::HostPort;
-use crate::runtime;
 use crate::settings::{CommonFlags, parse_deadline, parse_seconds};
+use crate::{console, runtime};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -125,26 +125,18 @@ fn parse_mode(text: &str) -> Result<u32, &'static str> {
 
 impl TunnelFlags {
     fn start_log(&self) {
-        let log = tracing_subscriber::fmt()
-            .with_max_level(match self.log_level {
-                LogLevel::Error => Level::ERROR,
-                LogLevel::Warn => Level::WARN,
-                LogLevel::Info => Level::INFO,
-                LogLevel::Debug => Level::DEBUG,
-            })
-            .with_target(false)
-            .with_writer(std::io::stderr)
-            .log_internal_errors(false);
-        match self.log_format {
-            LogFormat::Text => log.init(),
-            LogFormat::Json => log.json().flatten_event(true).init(),
-        }
+        let least = match self.log_level {
+            LogLevel::Error => Level::ERROR,
+            LogLevel::Warn => Level::WARN,
+            LogLevel::Info => Level::INFO,
+            LogLevel::Debug => Level::DEBUG,
+        };
+        console::log_events(least, matches!(self.log_format, LogFormat::Json));
     }
 
     /// Each connection would come back to us; at a client, until the cap is reached.
     fn check_no_loop(&self) -> Result<(), Failure> {
-        let spelling = |address: &Address| address.to_string().replace("localhost:", "127.0.0.1:");
-        match spelling(&self.listen) == spelling(&self.target) {
+        match self.listen.takes_connections_to(&self.target) {
             false => Ok(()),
             true => Err(Failure::usage(format_args!(
                 "--target {} is this tunnel's own address; give another --listen",

@@ -12,11 +12,13 @@ use tokio::io::AsyncWriteExt;
 use super::TunnelFlags;
 use super::link::{Link, has_left};
 use super::metrics::Stage;
-use super::service::{End, Loaded};
+use super::service::End;
 use super::socket::{Address, Peer, Socket};
 use crate::failure::Failure;
+use crate::gate::Limits;
 use crate::proxy::{self, ProxyFlags};
-use crate::settings::{ServerFlags, ServerKeys, parse_seconds};
+use crate::reload::Loaded;
+use crate::settings::{FileSet, ServerFlags, ServerKeys, parse_seconds};
 
 #[derive(clap::Args)]
 #[command(next_display_order = 1)]
@@ -71,16 +73,24 @@ impl End for Server {
         Err(Failure::usage(problem))
     }
 
+    fn limits(&self, limits: Limits) -> Limits {
+        Limits {
+            places_per_source: self.server.places_per_address(),
+            ..limits
+        }
+    }
+
     fn load(
         &self,
         flags: &TunnelFlags,
         previous: Option<&Settings>,
-    ) -> Result<Loaded<Self>, Failure> {
+    ) -> Result<Loaded<Settings>, Failure> {
         let previous = previous.map(|settings| (&settings.keys, self.old_key_grace));
         let (builder, keys, expiries) = self.server.load(&flags.common, previous)?;
         let acceptor = Acceptor::new(builder.build()?);
         let settings = Settings { acceptor, keys };
-        Ok(Loaded { settings, expiries })
+        let files = FileSet { expiries };
+        Ok(Loaded { settings, files })
     }
 
     async fn open(
@@ -91,6 +101,7 @@ impl End for Server {
     ) -> Result<(Stream<Socket>, Socket), (Stage, io::Error)> {
         let (started, timeout) = (Instant::now(), link.flags.common.handshake_timeout);
         let destination = self.read_proxy_header(&mut socket, link).await?;
+        link.claim_place()?;
         let acceptor = settings.acceptor.clone();
         let acceptor = acceptor.timeout(timeout.saturating_sub(started.elapsed()));
         let mut stream = acceptor.start(socket, link.options());
@@ -132,7 +143,8 @@ impl Server {
             return Ok(None);
         };
         let timeout = link.flags.common.handshake_timeout;
-        match self.proxy.read(socket, sender, timeout).await {
+        let header = self.proxy.read(socket, sender, timeout);
+        match link.pass.unless_evicted(header).await {
             Ok(None) => Ok(None),
             Ok(Some((source, destination))) => {
                 link.peer = Peer(Some(source));

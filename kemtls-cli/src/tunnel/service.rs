@@ -1,43 +1,40 @@
 //! What both ends do: accept, reload and drain.
 
 use std::io;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
-use kem_certs::pki_types::UnixTime;
 use kemtls_core::Side;
 use kemtls_tokio::Stream;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::Semaphore;
-use tracing::{debug, error, info, warn};
+use tokio::signal::unix::SignalKind;
+use tracing::{debug, info, warn};
 
 use super::link::Link;
 use super::metrics::{Metrics, Stage};
 use super::relay::{Relay, Timeouts};
 use super::socket::{Listener, Peer, Socket};
 use super::{TunnelFlags, status};
-use crate::console;
 use crate::failure::Failure;
+use crate::gate::{Gate, Limits, Pass};
+use crate::reload::{Loaded, Reloadable};
 use crate::report::Reporter;
-use crate::settings::Expiry;
-
-const DEFAULT_MAX_CONNECTIONS: u32 = 10_000;
-/// For the runtime, the listeners, the status page and the files of a reload.
-const SPARE_DESCRIPTORS: u64 = 16 + status::MAX_CONNECTIONS as u64;
+use crate::{capacity, console, signals};
 
 /// One end of a tunnel.
 pub(super) trait End: Sized + Send + Sync + 'static {
     const SIDE: Side;
     /// What is made from the files, and replaced as a whole.
-    type Settings: Send + Sync;
+    type Settings: Send + Sync + 'static;
 
     fn check_usage(&self, flags: &TunnelFlags) -> Result<(), Failure>;
+
+    /// Adapts the limits to who can reach this end.
+    fn limits(&self, limits: Limits) -> Limits;
 
     fn load(
         &self,
         flags: &TunnelFlags,
         previous: Option<&Self::Settings>,
-    ) -> Result<Loaded<Self>, Failure>;
+    ) -> Result<Loaded<Self::Settings>, Failure>;
 
     /// Returns the confirmed stream and the plaintext socket, of which `accepted` is one.
     fn open(
@@ -48,24 +45,18 @@ pub(super) trait End: Sized + Send + Sync + 'static {
     ) -> impl Future<Output = Result<(Stream<Socket>, Socket), (Stage, io::Error)>> + Send;
 }
 
-pub(super) struct Loaded<E: End> {
-    pub(super) settings: E::Settings,
-    pub(super) expiries: Vec<Expiry>,
-}
-
 struct Service<E: End> {
-    end: E,
-    flags: TunnelFlags,
-    loaded: RwLock<Arc<Loaded<E>>>,
+    end: Arc<E>,
+    flags: Arc<TunnelFlags>,
+    settings: Arc<Reloadable<E::Settings>>,
     metrics: Arc<Metrics>,
     reporter: Reporter,
 }
 
 pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failure> {
-    let watch = |kind| signal(kind).map_err(|error| Failure::about("cannot catch signals", error));
-    let hangup = watch(SignalKind::hangup())?;
-    let mut terminate = watch(SignalKind::terminate())?;
-    let mut interrupt = watch(SignalKind::interrupt())?;
+    let hangup = signals::watch(SignalKind::hangup())?;
+    let mut terminate = signals::watch(SignalKind::terminate())?;
+    let mut interrupt = signals::watch(SignalKind::interrupt())?;
     let mut stop = async || {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -73,28 +64,38 @@ pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failur
         }
     };
 
-    let loaded = end.load(&flags, None)?;
-    let capacity = connection_capacity(flags.max_connections);
-    let metrics = Arc::new(Metrics::new(capacity));
-    metrics.set_expiries(&loaded.expiries);
+    let (end, flags) = (Arc::new(end), Arc::new(flags));
+    let load = {
+        let (end, flags) = (end.clone(), flags.clone());
+        Reloadable::load(move |previous| end.load(&flags, previous))
+    };
+    let settings = tokio::select! {
+        settings = load => settings?,
+        () = stop() => return Ok(()),
+    };
+    let limits = capacity::fit(flags.max_connections, 2, status::MOST_DESCRIPTORS);
+    let limits = end.limits(limits);
+    let metrics = Arc::new(Metrics::new(limits.places));
+    metrics.set_expiries(&settings.get().files.expiries);
     let service = Arc::new(Service {
         reporter: Reporter::open(flags.common.report.as_deref())?,
-        loaded: RwLock::new(Arc::new(loaded)),
+        settings: settings.clone(),
         metrics: metrics.clone(),
+        flags: flags.clone(),
         end,
-        flags,
     });
-    let flags = &service.flags;
     let (listener, address) = flags.listen.bind(flags.socket_mode).await?;
     if let Some(address) = &flags.status {
-        status::start(address, metrics.clone()).await?;
+        status::start(address, limits.places, metrics.clone()).await?;
     }
     console::say(format_args!("listening on {address}"));
 
-    let slots = Arc::new(Semaphore::new(capacity as usize));
-    tokio::spawn(service.clone().reload_on(hangup));
+    let reloading = service.clone();
+    tokio::spawn(settings.reload_on(hangup, move |is_taken| reloading.record_reload(is_taken)));
+    let gate = Gate::new(address, limits);
+    let emptied = gate.emptied();
     // As a task, it hands each connection to its own thread without waking another.
-    let accepting = tokio::spawn(service.clone().accept_from(listener, slots.clone()));
+    let accepting = tokio::spawn(service.accept_from(listener, gate));
     stop().await;
 
     metrics.draining.set(1);
@@ -102,7 +103,7 @@ pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failur
     let _ = accepting.await;
     info!(open = metrics.open.get(), "draining");
     tokio::select! {
-        _ = slots.acquire_many(capacity) => return Ok(()),
+        () = emptied => return Ok(()),
         () = tokio::time::sleep(flags.drain_timeout) => {}
         () = stop() => {}
     }
@@ -113,87 +114,38 @@ pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failur
     Ok(())
 }
 
-/// Raises the limit on descriptors, and keeps within it, so that a connection that we accept does
-/// not then fail for want of a second one.
-fn connection_capacity(wanted: Option<u32>) -> u32 {
-    let capacity = wanted.unwrap_or(DEFAULT_MAX_CONNECTIONS);
-    let needed = 2 * u64::from(capacity) + SPARE_DESCRIPTORS;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if current.is_some_and(|current| current < needed) {
-        let current = Some(needed.min(maximum.unwrap_or(u64::MAX)));
-        // What counts is the limit that we end up with.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
-    }
-    match getrlimit(Resource::Nofile).current {
-        Some(limit) if limit < needed => {
-            let fitting = (limit.saturating_sub(SPARE_DESCRIPTORS) / 2).max(1) as u32;
-            let text = format!("{limit} file descriptors allow {fitting} connections at once");
-            match wanted {
-                Some(_) => warn!("{text}; raise the hard limit to {needed}"),
-                None => info!("{text}"),
-            }
-            fitting
-        }
-        _ => capacity,
-    }
-}
-
 impl<E: End> Service<E> {
-    fn loaded(&self) -> Arc<Loaded<E>> {
-        let loaded = self.loaded.read();
-        loaded.unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    async fn reload_on(self: Arc<Self>, mut hangup: Signal) {
-        while hangup.recv().await.is_some() {
-            let service = self.clone();
-            let result = tokio::task::spawn_blocking(move || service.reload()).await;
-            let result = result.map_err(Failure::new).flatten();
-            self.metrics.record_reload(result.is_ok());
-            match result {
-                Ok(()) => info!("reloaded"),
-                Err(error) => error!(%error, "reload failed; the old set stays in force"),
-            }
+    fn record_reload(&self, is_taken: bool) {
+        if is_taken {
+            (self.metrics).set_expiries(&self.settings.get().files.expiries);
+            info!("reloaded");
         }
+        self.metrics.record_reload(is_taken);
     }
 
-    fn reload(&self) -> Result<(), Failure> {
-        let old = self.loaded();
-        let new = self.end.load(&self.flags, Some(&old.settings))?;
-        // One that was in force already must not hold up a new CRL, say.
-        let now = UnixTime::now();
-        let newly_expired = |expiry: &&Expiry| expiry.at < now && !old.expiries.contains(expiry);
-        if let Some(expiry) = new.expiries.iter().find(newly_expired) {
-            return Err(Failure::new(expiry));
-        }
-        self.metrics.set_expiries(&new.expiries);
-        *self.loaded.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(new);
-        Ok(())
-    }
-
-    async fn accept_from(self: Arc<Self>, listener: Listener, slots: Arc<Semaphore>) {
-        while let Ok(slot) = slots.clone().acquire_owned().await {
-            let (socket, peer) = listener.accept().await;
+    async fn accept_from(self: Arc<Self>, listener: Listener, mut gate: Gate<Socket>) {
+        loop {
+            let (socket, peer, mut pass) = gate.admit(|| listener.accept()).await;
             self.metrics.accepted.inc();
             self.metrics.open.inc();
             let service = self.clone();
             tokio::spawn(async move {
-                service.serve(socket, peer).await;
+                service.serve(socket, Peer(peer), &mut pass).await;
                 service.metrics.open.dec();
-                drop(slot);
             });
         }
     }
 
-    async fn serve(&self, accepted: Socket, peer: Peer) {
+    async fn serve(&self, accepted: Socket, peer: Peer, pass: &mut Pass) {
         let mut link = Link {
             peer,
+            pass,
             flags: &self.flags,
             side: E::SIDE,
             metrics: &self.metrics,
             reporter: &self.reporter,
         };
-        let loaded = self.loaded();
+        let loaded = self.settings.get();
         // Boxed, so that an open connection does not keep the handshake's memory.
         let mut opened = Box::pin(self.end.open(&loaded.settings, accepted, &mut link)).await;
         drop(loaded);

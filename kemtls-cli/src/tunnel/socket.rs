@@ -1,7 +1,7 @@
 //! TCP and Unix sockets behind one type.
 
 use std::fs::{self, Permissions};
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -11,12 +11,14 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{fmt, io};
 
+use kem_certs::pki_types::ServerName;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpListener, TcpStream, UnixListener, UnixSocket, UnixStream};
+use tokio::net::{TcpStream, UnixListener, UnixSocket, UnixStream};
 
 use crate::failure::Failure;
+use crate::listen;
 use crate::net::{self, HostPort};
 
 /// Short enough to keep a quiet connection in the tables of NATs and balancers.
@@ -60,6 +62,29 @@ impl Address {
         }
     }
 
+    /// As far as the text shows.
+    pub(super) fn takes_connections_to(&self, target: &Self) -> bool {
+        let (Self::Tcp(listen), Self::Tcp(to)) = (self, target) else {
+            return self.to_string() == target.to_string();
+        };
+        let (ipv4, ipv6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
+        let addresses = |address: &HostPort| match address.host {
+            ServerName::IpAddress(host) => vec![IpAddr::from(host).to_canonical()],
+            _ if address.is_localhost() => vec![ipv4, ipv6],
+            _ => Vec::new(),
+        };
+        // `localhost` is tried by IPv4 first.
+        let first_tried = addresses(to).first().copied();
+        let takes = |own: &IpAddr| {
+            first_tried.is_some_and(|to| {
+                *own == to
+                    || (own.is_unspecified() && to.is_loopback() && own.is_ipv4() == to.is_ipv4())
+            })
+        };
+        listen.to_string() == to.to_string()
+            || (listen.port == to.port && addresses(listen).iter().any(takes))
+    }
+
     pub(super) async fn connect(&self, timeout: Duration) -> io::Result<Socket> {
         match self {
             Self::Tcp(address) => address.connect(timeout).await.map(Socket::tcp),
@@ -74,8 +99,9 @@ impl Address {
     pub(super) async fn bind(&self, socket_mode: u32) -> Result<(Listener, String), Failure> {
         match self {
             Self::Tcp(address) => {
-                let (listener, address) = address.bind().await?;
-                Ok((Listener::Tcp(listener), address.to_string()))
+                let listener = listen::Listener::bind(address).await?;
+                let address = listener.address.to_string();
+                Ok((Listener::Tcp(listener), address))
             }
             Self::Unix(path) => match bind_unix(path, socket_mode).await {
                 Ok(listener) => Ok((listener, self.to_string())),
@@ -117,13 +143,13 @@ async fn bind_unix(path: &Path, mode: u32) -> io::Result<Listener> {
     // Nobody can connect before `listen`, so the umask's permissions never apply.
     fs::set_permissions(path, Permissions::from_mode(mode))?;
     Ok(Listener::Unix {
-        listener: socket.listen(net::BACKLOG)?,
+        listener: socket.listen(listen::BACKLOG)?,
         _file: file,
     })
 }
 
 pub(super) enum Listener {
-    Tcp(TcpListener),
+    Tcp(listen::Listener),
     Unix {
         _file: SocketFile,
         listener: UnixListener,
@@ -145,15 +171,15 @@ impl Drop for SocketFile {
 }
 
 impl Listener {
-    pub(super) async fn accept(&self) -> (Socket, Peer) {
+    pub(super) async fn accept(&self) -> (Socket, Option<SocketAddr>) {
         match self {
             Self::Tcp(listener) => {
-                let (socket, peer) = net::accept(listener).await;
-                (Socket::tcp(socket), Peer(Some(peer)))
+                let (socket, peer) = listener.accept().await;
+                (Socket::tcp(socket), Some(peer))
             }
             Self::Unix { listener, .. } => {
                 let (socket, _) = net::keep_accepting(|| listener.accept()).await;
-                (Socket::unix(socket), Peer(None))
+                (Socket::unix(socket), None)
             }
         }
     }
@@ -216,7 +242,7 @@ impl Socket {
 
     pub(super) fn local_address(&self) -> Option<SocketAddr> {
         match &self.transport {
-            Transport::Tcp(socket) => socket.local_addr().ok(),
+            Transport::Tcp(socket) => socket.local_addr().ok().map(net::unmapped),
             Transport::Unix(_) => None,
         }
     }

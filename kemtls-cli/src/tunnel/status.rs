@@ -1,6 +1,7 @@
 //! The HTTP server of `--status`.
 
 use std::convert::Infallible;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,33 +10,54 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::net::TcpStream;
 
 use super::metrics::Metrics;
 use crate::console;
 use crate::failure::Failure;
-use crate::net::{self, HostPort};
+use crate::gate::{Gate, Limits};
+use crate::listen::Listener;
+use crate::net::HostPort;
 
-pub(super) const MAX_CONNECTIONS: usize = 16;
+/// The least fits the spare descriptors. More are used only beside a tunnel that has many.
+const PLACES: RangeInclusive<usize> = 8..=64;
+/// As many may wait as have a place.
+pub(super) const MOST_DESCRIPTORS: u64 = 2 * *PLACES.end() as u64;
+/// A request comes with its connection, so one that takes longer gives way to the next.
+const SAFE_FOR: Duration = Duration::from_millis(200);
+const MAX_REQUEST_LEN: usize = 64 << 10;
 const TIMEOUT: Duration = Duration::from_secs(5);
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(super) async fn start(address: &HostPort, metrics: Arc<Metrics>) -> Result<(), Failure> {
-    let (listener, bound) = address.bind().await?;
-    if !bound.ip().is_loopback() {
+pub(super) async fn start(
+    address: &HostPort,
+    tunnel_places: usize,
+    metrics: Arc<Metrics>,
+) -> Result<(), Failure> {
+    let listener = Listener::bind(address).await?;
+    let bound = listener.address;
+    if !bound.ip().to_canonical().is_loopback() {
         tracing::warn!("whoever can reach {bound} can read the metrics");
     }
     console::say(format_args!("status on {bound}"));
-    tokio::spawn(serve(listener, metrics));
+    let places = (tunnel_places / 64).clamp(*PLACES.start(), *PLACES.end());
+    let limits = Limits {
+        safe_from_others: SAFE_FOR,
+        safe_from_all: SAFE_FOR,
+        ..Limits::new(places, places)
+    };
+    tokio::spawn(serve(listener, Gate::new("--status", limits), metrics));
     Ok(())
 }
 
-async fn serve(listener: TcpListener, metrics: Arc<Metrics>) {
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(slot) = slots.clone().acquire_owned().await {
-        let (socket, _) = net::accept(&listener).await;
+async fn serve(listener: Listener, mut gate: Gate<TcpStream>, metrics: Arc<Metrics>) {
+    let accept = || async {
+        let (socket, peer) = listener.accept().await;
+        (socket, Some(peer))
+    };
+    loop {
+        let (socket, _, pass) = gate.admit(accept).await;
         let metrics = metrics.clone();
         tokio::spawn(async move {
             let service = service_fn(|request| {
@@ -45,10 +67,11 @@ async fn serve(listener: TcpListener, metrics: Arc<Metrics>) {
             let connection = http1::Builder::new()
                 .keep_alive(false)
                 .half_close(true)
+                .max_buf_size(MAX_REQUEST_LEN)
                 .serve_connection(TokioIo::new(socket), service);
             // A scraper that fails reports that itself.
-            let _ = tokio::time::timeout(TIMEOUT, connection).await;
-            drop(slot);
+            let served = async { Ok(tokio::time::timeout(TIMEOUT, connection).await?) };
+            let _ = pass.unless_evicted(served).await;
         });
     }
 }

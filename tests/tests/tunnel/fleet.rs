@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{Ipv4Addr, Ipv6Addr, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
@@ -128,7 +128,7 @@ fn a_listed_balancer_names_the_client_to_the_log_and_the_target() {
     expect(service, "data");
     server.process.line_after("peer=127.0.0.9:4097");
 
-    let one = std::net::Ipv6Addr::LOCALHOST.octets();
+    let one = Ipv6Addr::LOCALHOST.octets();
     let tcp6_with_padding: [&[u8]; 5] = [
         SIGNATURE,
         b"\x21\x21\x00\x28",
@@ -203,4 +203,41 @@ fn only_a_client_that_says_nothing_is_a_probe() {
     for stage in ["proxy", "handshake"] {
         assert_eq!(server.metric("failures_total", stage), 1);
     }
+}
+
+#[test]
+fn a_local_header_is_taken_whatever_else_it_says() {
+    let scratch = Scratch::with_pki();
+    let flags = format!("{ANONYMOUS} --accept-proxy ::ffff:127.0.0.0/126");
+    let server = End::server(&scratch, echo_server(), &flags);
+    let locals: [&[u8]; 3] = [
+        b"\x20\xff\x00\x00",
+        b"\x20\x11\x00\x00",
+        b"\x20\x21\x00\x02..",
+    ];
+    for local in locals {
+        ping(&mut connect_after(&scratch, &server.address, &[SIGNATURE, local]).unwrap()).unwrap();
+    }
+}
+
+#[test]
+fn an_ipv4_client_stays_ipv4() {
+    let (scratch, (target, address)) = (Scratch::with_pki(), listener());
+    let flags = format!("{ANONYMOUS} --send-proxy --listen [::ffff:127.0.0.1]:0");
+    let passed_on = |flags: &str, header: &[&[u8]], len| {
+        let server = End::server(&scratch, address, flags);
+        let _stream = connect_after(&scratch, &server.address, header).unwrap();
+        let mut header = vec![0; SIGNATURE.len() + len];
+        accept(&target).read_exact(&mut header).unwrap();
+        header.split_off(SIGNATURE.len())
+    };
+    let own = passed_on(&flags, &[], 12);
+    assert_eq!(own, [0x21, 0x11, 0, 12, 127, 0, 0, 1, 127, 0, 0, 1]);
+
+    let flags = format!("{flags} --accept-proxy 127.0.0.1");
+    let mapped = |host| Ipv4Addr::new(127, 0, 0, host).to_ipv6_mapped().octets();
+    let tcp6 = |to: [u8; 16]| [b"\x21\x21\x00\x24", &mapped(9)[..], &to, &TCP4[12..]].concat();
+    assert_eq!(passed_on(&flags, &[SIGNATURE, &tcp6(mapped(8))], 16), TCP4);
+    let mixed = tcp6(Ipv6Addr::LOCALHOST.octets());
+    assert_eq!(passed_on(&flags, &[SIGNATURE, &mixed], 40), mixed);
 }

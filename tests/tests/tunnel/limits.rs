@@ -2,10 +2,9 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::process::Command;
 use std::time::Duration;
 
-use kemtls_tests::process::{Running, Scratch, program};
+use kemtls_tests::process::{Running, Scratch};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
 use crate::support::*;
@@ -83,15 +82,8 @@ fn past_the_cap_a_connection_waits_its_turn() {
 fn a_low_limit_on_descriptors_lowers_the_cap() {
     let scratch = Scratch::with_pki();
     let server = End::server(&scratch, echo_server(), ANONYMOUS);
-    let mut command = Command::new("sh");
-    let line = format!(
-        "ulimit -n 48; exec \"$0\" tunnel client --listen 0 --status 0 --target {} {ROOTS}",
-        server.address
-    );
-    command
-        .args(["-c", &line])
-        .arg(program("kemtls"))
-        .current_dir(scratch.path(""));
+    let flags = format!("--listen 0 --status 0 --target {} {ROOTS}", server.address);
+    let command = with_descriptors(&scratch, 48, &format!("kemtls tunnel client {flags}"));
     let client = End::of(Running::spawn(command));
     assert_eq!(client.metric("connections_limit", ""), 8);
     let crowd: Vec<_> = (0..60).map(|_| client.connect()).collect();

@@ -3,11 +3,16 @@
 #![cfg(target_os = "linux")]
 
 mod access;
+mod addresses;
+mod crowds;
+mod environment;
 mod fleet;
 mod limits;
+mod logs;
 mod modes;
 mod outside;
 mod relay;
 mod reload;
+mod signals;
 mod support;
 mod www;

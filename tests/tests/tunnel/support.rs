@@ -2,10 +2,11 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use kemtls_tests::process::{Running, Scratch, wait_for};
+use kemtls_tests::process::{Running, Scratch, program, wait_for};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 pub(crate) const SERVER: &str = "--cert server.pem --key server.key";
@@ -20,7 +21,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) struct End {
     pub(crate) process: Running,
     pub(crate) address: String,
-    status: String,
+    pub(crate) status: String,
 }
 
 impl End {
@@ -56,7 +57,7 @@ impl End {
     }
 
     pub(crate) fn pid(&self) -> Pid {
-        Pid::from_raw(self.process.id() as i32).unwrap()
+        pid(&self.process)
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
@@ -109,6 +110,31 @@ impl End {
     }
 }
 
+pub(crate) fn pid(process: &Running) -> Pid {
+    Pid::from_raw(process.id() as i32).unwrap()
+}
+
+/// A command line that may have only this many files open.
+pub(crate) fn with_descriptors(scratch: &Scratch, limit: u32, line: &str) -> Command {
+    let (name, arguments) = line.split_once(' ').unwrap();
+    let mut command = scratch.command("sh -c");
+    command.arg(format!("ulimit -n {limit}; exec \"$0\" {arguments}"));
+    command.arg(program(name));
+    command
+}
+
+/// The start of a command line for each of our servers. Both echo.
+pub(crate) fn both_servers() -> [String; 2] {
+    let tunnel = format!("tunnel server --target {} --allow-anonymous", echo_server());
+    ["server", &tunnel].map(|command| format!("kemtls {command} --listen 0"))
+}
+
+/// Whether `kemtls client` gets its echo.
+pub(crate) fn is_served(scratch: &Scratch, address: &str, flags: &str) -> bool {
+    let line = format!("kemtls client {address} --handshake-timeout 60 {flags}");
+    scratch.run(&line, "ping").stdout == "ping"
+}
+
 /// A pair whose plaintext service is played by the test.
 pub(crate) struct Pair {
     pub(crate) server: End,
@@ -159,6 +185,16 @@ pub(crate) fn assert_nobody_came(listener: &TcpListener) {
 
 pub(crate) fn connect(address: &str) -> TcpStream {
     patient(TcpStream::connect(address).unwrap())
+}
+
+/// Connects from the loopback address 127.0.0.`host`.
+pub(crate) fn connect_from(host: u8, address: &str) -> TcpStream {
+    use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, connect, socket_with};
+    let flags = SocketFlags::CLOEXEC;
+    let socket = socket_with(AddressFamily::INET, SocketType::STREAM, flags, None).unwrap();
+    bind(&socket, &SocketAddr::from(([127, 0, 0, host], 0))).unwrap();
+    connect(&socket, &address.parse::<SocketAddr>().unwrap()).unwrap();
+    patient(socket.into())
 }
 
 fn patient(socket: TcpStream) -> TcpStream {
