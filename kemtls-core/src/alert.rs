@@ -1,4 +1,4 @@
-//! Alert descriptions (RFC 8446 section 6).
+//! Alert descriptions (RFC 9846 section 6).
 
 use std::fmt;
 

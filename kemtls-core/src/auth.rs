@@ -92,7 +92,7 @@ pub(crate) fn read_encapsulation(
     decapsulate(own_key, ciphertext, channel)
 }
 
-/// RFC 8446 section 4.4.3.
+/// RFC 9846 section 4.5.2.
 fn signed_content(signer: Side, transcript: &Transcript) -> Vec<u8> {
     let context: &[u8] = match signer {
         Side::Client => b"TLS 1.3, client CertificateVerify\0",

@@ -138,7 +138,7 @@ impl Channel {
         Ok(self.opener.set_cipher(RecordCipher::new(secret)?))
     }
 
-    /// RFC 8446's Finished key, which comes from the key that `sender` now writes with.
+    /// RFC 9846's Finished key, which comes from the key that `sender` now writes with.
     pub(crate) fn finished_key_of(&self, sender: Side) -> Result<FinishedKey, Error> {
         let cipher = match sender == self.side {
             true => self.outgoing.cipher.as_ref(),

@@ -28,7 +28,7 @@ impl CipherSuite {
         Self::ChaCha20Poly1305Sha256,
     ];
 
-    /// The name in RFC 8446.
+    /// The name in RFC 9846.
     pub fn name(self) -> &'static str {
         match self {
             Self::Aes128GcmSha256 => "TLS_AES_128_GCM_SHA256",
@@ -65,7 +65,7 @@ impl CipherSuite {
         }
     }
 
-    /// How many data records one key protects before it is updated (RFC 8446 section 5.5).
+    /// How many data records one key protects before it is updated (RFC 9846 section 5.5).
     pub(crate) fn records_per_key(self) -> u64 {
         match self {
             Self::Aes128GcmSha256 | Self::Aes256GcmSha384 => 1 << 24,

@@ -47,7 +47,7 @@ pub enum ConfigError {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Dialect {
-    /// As draft-celi-wiggers-tls-authkem-05 says.
+    /// As draft-celi-wiggers-tls-authkem-08 says.
     #[default]
     Draft,
     /// As the draft authors' `rustls-authkem` does: another message type and Finished labels.

@@ -257,7 +257,7 @@ impl Connection {
         self.machine.confirmed.as_ref()?.peer.as_ref()
     }
 
-    /// Fills `out` with keying material that only the two ends share (RFC 8446 section 7.5).
+    /// Fills `out` with keying material that only the two ends share (RFC 9846 section 7.5).
     pub fn export(&self, label: &[u8], context: &[u8], out: &mut [u8]) -> Result<(), Error> {
         let confirmed = self.machine.confirmed.as_ref();
         match confirmed.and_then(|confirmed| confirmed.exporter.as_ref()) {

@@ -39,7 +39,7 @@ impl Machine {
         }
     }
 
-    /// Drops the keys after a failure (RFC 8446 section 6.2). The peer's identity stays.
+    /// Drops the keys after a failure (RFC 9846 section 6.2). The peer's identity stays.
     pub(crate) fn abandon(&mut self) {
         self.state = None;
         self.partial_message = Vec::new();
@@ -103,7 +103,7 @@ impl Machine {
     }
 
     fn on_alert(&mut self, content: &[u8]) -> Result<(), Error> {
-        // RFC 8446 section 6: the level carries no meaning.
+        // RFC 9846 section 6: the level carries no meaning.
         let alert = match *content {
             [_level, description] => Alert(description),
             [] => return Err(Violation::UnexpectedRecord.into()),
@@ -122,7 +122,7 @@ impl Machine {
         }
     }
 
-    /// RFC 8446 section 5: tolerated from the first `ClientHello` to the peer's `Finished`.
+    /// RFC 9846 section 5: tolerated from the first `ClientHello` to the peer's `Finished`.
     fn on_change_cipher_spec(&mut self, content: &[u8]) -> Result<(), Error> {
         let channel = &self.channel;
         let after_hello = channel.side == Side::Client || channel.summary.cipher_suite.is_some();
@@ -222,7 +222,7 @@ impl Machine {
         let cipher = self.channel.opener.cipher();
         let secret = cipher.ok_or(Violation::UnexpectedRecord)?.secret.updated();
         self.channel.set_read_key(secret, aligned)?;
-        // The answer is due only before our next data (RFC 8446 section 4.6.3). Waiting until then
+        // The answer is due only before our next data (RFC 9846 section 4.7.3). Waiting until then
         // means that a peer which never reads cannot make us queue answers.
         self.owes_key_update |= update.requested;
         Ok(())

@@ -1,6 +1,6 @@
 //! Stands between two peers with their traffic keys, and so can make either one misbehave.
 //!
-//! It has its own record layer, written from RFC 8446, for `TLS_AES_128_GCM_SHA256`.
+//! It has its own record layer, written from RFC 9846, for `TLS_AES_128_GCM_SHA256`.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

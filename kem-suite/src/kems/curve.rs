@@ -1,4 +1,4 @@
-//! Diffie-Hellman as a KEM: plain for groups (RFC 8446), and as DHKEM for keys (RFC 9180).
+//! Diffie-Hellman as a KEM: plain for groups (RFC 9846), and as DHKEM for keys (RFC 9180).
 
 use aws_lc_rs::agreement::{self, PrivateKey, PublicKey, UnparsedPublicKey};
 
@@ -96,7 +96,7 @@ pub(crate) struct CurveKey {
 
 impl CurveKey {
     pub(crate) fn agree(&self, peer: &[u8], secret: &mut [u8]) -> Result<(), Error> {
-        // AWS-LC also reads other point formats, which RFC 8446 section 4.2.8.2 rules out.
+        // AWS-LC also reads other point formats, which RFC 9846 section 4.3.8.2 rules out.
         let refusal = match self.curve {
             Curve::X25519 => "the X25519 point has a small order",
             _ if peer.first() == Some(&UNCOMPRESSED_POINT) => "the point is not on the curve",

@@ -96,7 +96,7 @@ impl AwaitServerHello {
         Ok(suite)
     }
 
-    /// RFC 8446 section 4.1.4.
+    /// RFC 9846 section 4.2.4.
     fn on_retry(
         mut self: Box<Self>,
         retry: &HelloRetryRequest<'_>,

@@ -141,7 +141,7 @@ impl Offer {
     }
 }
 
-/// RFC 8446 section 4.2.11.2.
+/// RFC 9846 section 4.3.11.2.
 fn fill_in_binder(hello: &mut [u8], session: &Session, before: Option<&Transcript>) {
     let hash = session.suite.hash();
     let covered = &hello[..hello.len() - ClientOffer::binders_len(hash.len())];

@@ -143,7 +143,7 @@ impl Session {
             && trust.still_accepts(&self.origin.server, channel)
     }
 
-    /// RFC 8446 section 4.2.11.1.
+    /// RFC 9846 section 4.3.11.1.
     pub(super) fn obfuscated_age(&self, now_millis: u64) -> u32 {
         (now_millis.saturating_sub(self.received_at_millis) as u32).wrapping_add(self.age_add)
     }

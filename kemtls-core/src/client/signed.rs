@@ -1,4 +1,4 @@
-//! RFC 8446's handshakes: the signed one from `CertificateVerify` on, and resumption.
+//! RFC 9846's handshakes: the signed one from `CertificateVerify` on, and resumption.
 
 use super::full::{Answer, update_key_store};
 use super::hello::Exchange;

@@ -300,7 +300,7 @@ impl<'a> Extras<'a> {
         if (self.early_auth && !has_key) || (has_key && has_ticket) {
             return Err(Violation::ConflictingExtensions);
         }
-        // RFC 8446 section 4.2.9.
+        // RFC 9846 section 4.3.9.
         if has_ticket && self.psk_modes.is_none() {
             return Err(Violation::MissingExtension);
         }

@@ -1,4 +1,4 @@
-//! TLS's presentation language (RFC 8446 section 3). `N` is the width of a length prefix.
+//! TLS's presentation language (RFC 9846 section 3). `N` is the width of a length prefix.
 
 use super::MessageKind;
 use crate::Error;

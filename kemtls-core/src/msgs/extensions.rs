@@ -1,4 +1,4 @@
-//! Extension numbers, and the walk over a message's extensions (RFC 8446 section 4.2).
+//! Extension numbers, and the walk over a message's extensions (RFC 9846 section 4.3).
 
 use super::Reader;
 use crate::{Error, Violation};

@@ -150,7 +150,7 @@ impl<'a> Message<'a> {
         &self.bytes[HEADER_LEN..]
     }
 
-    /// RFC 8446 section 5.1.
+    /// RFC 9846 section 5.1.
     pub(crate) fn aligned(&self) -> Result<Aligned, Error> {
         match self.ends_record {
             true => Ok(Aligned(())),

@@ -1,4 +1,4 @@
-//! Protects the records of one direction under one key (RFC 8446 sections 5.2 and 5.3).
+//! Protects the records of one direction under one key (RFC 9846 sections 5.2 and 5.3).
 
 use aws_lc_rs::aead::{Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use zeroize::Zeroizing;

@@ -1,4 +1,4 @@
-//! The record layer (RFC 8446 section 5).
+//! The record layer (RFC 9846 section 5).
 
 mod cipher;
 mod incoming;

@@ -23,7 +23,7 @@ pub(crate) struct Opener {
 enum Tolerance {
     #[default]
     Nothing,
-    /// Declined early records, up to this many bytes (RFC 8446 section 4.2.10).
+    /// Declined early records, up to this many bytes (RFC 9846 section 4.3.10).
     EarlyRecords(usize),
     /// Nothing, but a record that does not open shows that the server lacks its KEM key.
     ProofOfKey,

@@ -10,7 +10,7 @@ pub(crate) struct Outgoing {
     pub(crate) cipher: Option<RecordCipher>,
     /// Handshake messages under the current key, gathered so that they share records.
     pub(crate) flight: Vec<u8>,
-    /// Whether a ChangeCipherSpec must precede the first protected record (RFC 8446 appendix D.4).
+    /// Whether a ChangeCipherSpec must precede the first protected record (RFC 9846 appendix E.4).
     pub(crate) owes_change_cipher_spec: bool,
     /// The bytes of all records so far that belong to the handshake.
     pub(crate) handshake_bytes: usize,

@@ -1,4 +1,4 @@
-//! HKDF (RFC 5869) with TLS 1.3's labels (RFC 8446 section 7.1).
+//! HKDF (RFC 5869) with TLS 1.3's labels (RFC 9846 section 7.1).
 
 use std::sync::LazyLock;
 

@@ -34,19 +34,19 @@ impl TrafficSecret {
         Prk::new(self.suite.hash(), self.as_bytes())
     }
 
-    /// RFC 8446 section 7.3.
+    /// RFC 9846 section 7.3.
     pub(crate) fn expand_key_and_iv(&self, key: &mut [u8], iv: &mut [u8]) {
         let prk = self.prk();
         prk.expand(b"key", &[], key);
         prk.expand(b"iv", &[], iv);
     }
 
-    /// The Finished key of a signed or resumed handshake (RFC 8446 section 4.4.4).
+    /// The Finished key of a signed or resumed handshake (RFC 9846 section 4.5.3).
     pub(crate) fn finished_key(&self) -> FinishedKey {
         FinishedKey::new(&self.prk(), "finished")
     }
 
-    /// The secret after a `KeyUpdate` (RFC 8446 section 7.2).
+    /// The secret after a `KeyUpdate` (RFC 9846 section 7.2).
     pub(crate) fn updated(&self) -> Self {
         let secret = self.prk().derive("traffic upd", &[]);
         Self::new(self.suite, self.stage, secret)
@@ -94,7 +94,7 @@ impl ExporterSecret {
         self.secret.as_bytes()
     }
 
-    /// RFC 8446 section 7.5.
+    /// RFC 9846 section 7.5.
     pub(crate) fn export(&self, label: &[u8], context: &[u8], out: &mut [u8]) -> Result<(), Error> {
         let hash = self.suite.hash();
         if label.len() > Prk::MAX_LABEL_LEN || out.len() > 255 * hash.len() {
@@ -118,7 +118,7 @@ impl ResumptionSecret {
         Self { suite, secret }
     }
 
-    /// RFC 8446 section 4.6.1.
+    /// RFC 9846 section 4.7.1.
     pub(crate) fn psk(&self, ticket_nonce: &[u8]) -> Secret {
         Prk::new(self.suite.hash(), self.secret.as_bytes()).derive("resumption", ticket_nonce)
     }

@@ -103,7 +103,7 @@ impl EarlySecret {
             .traffic(KeyStage::EarlyData, Side::Client, client_hello)
     }
 
-    /// RFC 8446 section 4.2.11.2.
+    /// RFC 9846 section 4.3.11.2.
     pub(crate) fn binder_key(&self) -> FinishedKey {
         let hash = self.0.suite.hash();
         let base = self.0.prk.derive("res binder", hash.of_nothing());

@@ -1,4 +1,4 @@
-//! The running hash of the handshake (RFC 8446 section 4.4.1).
+//! The running hash of the handshake (RFC 9846 section 4.1).
 
 use aws_lc_rs::digest;
 

@@ -199,7 +199,7 @@ impl State for AwaitSecondHello {
         &[MessageKind::ClientHello]
     }
 
-    /// RFC 8446 section 4.1.2.
+    /// RFC 9846 section 4.2.2.
     fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
         let hello = ClientHello::parse(message.body())?;
         let aligned = message.aligned()?;

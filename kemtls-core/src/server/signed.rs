@@ -1,4 +1,4 @@
-//! RFC 8446's handshakes: the signed one from the server's `Certificate` on, and resumption.
+//! RFC 9846's handshakes: the signed one from the server's `Certificate` on, and resumption.
 
 use kem_suite::KeyAlgorithm;
 

@@ -1,4 +1,4 @@
-//! The bounds that RFC 8446 and the drafts put on each field of a message.
+//! The bounds that RFC 9846 and the drafts put on each field of a message.
 
 use kemtls_core::{Error, Incompatibility, MessageKind, Violation};
 use kemtls_tests::wiretap::Item;

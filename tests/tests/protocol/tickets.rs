@@ -215,7 +215,7 @@ fn a_ticket_that_cannot_be_used_is_passed_over_before_its_binder_is_checked() {
     }
 }
 
-/// Makes the binder of an edited hello right again (RFC 8446 section 4.2.11.2).
+/// Makes the binder of an edited hello right again (RFC 9846 section 4.3.11.2).
 fn bind(hello: &mut Item, session: &Session, before: &[u8]) {
     let saved = session.to_bytes();
     let psk = saved.as_ref().last_chunk::<32>().unwrap();
