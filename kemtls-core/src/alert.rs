@@ -49,6 +49,7 @@ alerts! {
     BAD_CERTIFICATE_STATUS_RESPONSE = 113, "bad_certificate_status_response";
     UNKNOWN_PSK_IDENTITY = 115, "unknown_psk_identity";
     CERTIFICATE_REQUIRED = 116, "certificate_required";
+    GENERAL_ERROR = 117, "general_error";
     NO_APPLICATION_PROTOCOL = 120, "no_application_protocol";
 }
 
@@ -80,6 +81,7 @@ impl Alert {
             Self::NO_APPLICATION_PROTOCOL => "it has no ALPN protocol in common with us",
             Self::UNRECOGNIZED_NAME => "it does not serve that name",
             Self::INTERNAL_ERROR => "it failed for a reason of its own",
+            Self::GENERAL_ERROR => "it failed, and does not say why",
             _ => "it could not accept what we sent",
         }
     }

@@ -224,7 +224,8 @@ impl Connection {
         drop(self.run(|_| Err(Error::AccessDenied)));
     }
 
-    /// Moves to a new key for sending, and asks the peer to do the same.
+    /// Moves to a new key for sending, and asks the peer to do the same, unless it has yet to
+    /// answer the last such request.
     ///
     /// Keys are also updated without this call, before the AEAD's limit is reached.
     pub fn update_keys(&mut self) -> Result<(), Error> {

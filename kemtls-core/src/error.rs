@@ -181,6 +181,8 @@ violations! {
     WrongCachedHash => ILLEGAL_PARAMETER, "the hash of a chain that we did not offer";
     BadTicketOffer => ILLEGAL_PARAMETER, "tickets and binders that do not pair up";
     BadKeyUpdate => ILLEGAL_PARAMETER, "a KeyUpdate with an unknown request";
+    WrongLegacyVersion => PROTOCOL_VERSION, "a hello whose legacy_version is not 0x0303";
+    Downgrade => ILLEGAL_PARAMETER, "a hello of an older TLS that is marked as a downgrade from 1.3";
 }
 
 /// A call that the connection cannot follow.

@@ -20,7 +20,10 @@ pub(crate) struct Machine {
     early_data_room: usize,
     /// Records and `KeyUpdate`s that the peer has sent since its last data.
     empty_records: u8,
+    /// Counted apart, so that the one in every handshake takes none of the room for empty records.
+    change_cipher_specs: u8,
     owes_key_update: bool,
+    awaits_key_update: bool,
     pub(crate) peer_closed: bool,
 }
 
@@ -34,7 +37,9 @@ impl Machine {
             partial_message: Vec::new(),
             early_data: Vec::new(),
             empty_records: 0,
+            change_cipher_specs: 0,
             owes_key_update: false,
+            awaits_key_update: false,
             peer_closed: false,
         }
     }
@@ -92,7 +97,7 @@ impl Machine {
             _ => return Err(Violation::DataBeforeFinished.into()),
         };
         match data.len() {
-            0 => self.count_empty_record()?,
+            0 => count_empty(&mut self.empty_records)?,
             len => {
                 self.empty_records = 0;
                 let sender = self.channel.side.peer();
@@ -112,7 +117,7 @@ impl Machine {
         let sender = self.channel.side.peer();
         self.channel.observe(Event::Alert { sender, alert });
         match alert {
-            Alert::USER_CANCELED => self.count_empty_record(),
+            Alert::USER_CANCELED => count_empty(&mut self.empty_records),
             Alert::CLOSE_NOTIFY if self.confirmed.is_none() => Err(Error::ClosedDuringHandshake),
             Alert::CLOSE_NOTIFY => {
                 self.peer_closed = true;
@@ -127,16 +132,8 @@ impl Machine {
         let channel = &self.channel;
         let after_hello = channel.side == Side::Client || channel.summary.cipher_suite.is_some();
         match content == [1] && after_hello && self.confirmed.is_none() {
-            true => self.count_empty_record(),
+            true => count_empty(&mut self.change_cipher_specs),
             false => Err(Violation::UnexpectedRecord.into()),
-        }
-    }
-
-    fn count_empty_record(&mut self) -> Result<(), Error> {
-        self.empty_records += 1;
-        match self.empty_records <= Limits::EMPTY_RECORDS {
-            true => Ok(()),
-            false => Err(Violation::TooManyEmptyRecords.into()),
         }
     }
 
@@ -218,19 +215,22 @@ impl Machine {
     fn on_key_update(&mut self, message: Message<'_>) -> Result<(), Error> {
         let update = KeyUpdate::parse(message.body())?;
         let aligned = message.aligned()?;
-        self.count_empty_record()?;
+        count_empty(&mut self.empty_records)?;
         let cipher = self.channel.opener.cipher();
         let secret = cipher.ok_or(Violation::UnexpectedRecord)?.secret.updated();
         self.channel.set_read_key(secret, aligned)?;
         // The answer is due only before our next data (RFC 9846 section 4.7.3). Waiting until then
         // means that a peer which never reads cannot make us queue answers.
         self.owes_key_update |= update.requested;
+        self.awaits_key_update = false;
         Ok(())
     }
 
     pub(crate) fn update_write_key(&mut self, requested: bool) -> Result<(), Error> {
         let cipher = self.channel.outgoing.cipher.as_ref();
         let secret = cipher.ok_or(Misuse::NotWritable)?.secret.updated();
+        // RFC 9846 section 4.7.3: no second request before the answer.
+        let requested = requested && !mem::replace(&mut self.awaits_key_update, true);
         // An answer that we ask for is not the peer's idling.
         self.empty_records = self.empty_records.saturating_sub(requested.into());
         self.channel.send_untracked(&KeyUpdate { requested });
@@ -247,5 +247,13 @@ impl Machine {
             self.update_write_key(false)?;
         }
         self.channel.send_data(data)
+    }
+}
+
+fn count_empty(count: &mut u8) -> Result<(), Error> {
+    *count += 1;
+    match *count <= Limits::EMPTY_RECORDS {
+        true => Ok(()),
+        false => Err(Violation::TooManyEmptyRecords.into()),
     }
 }

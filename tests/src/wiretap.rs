@@ -201,6 +201,12 @@ impl Wiretap {
         direction.written[KeyStage::Application as usize] = None;
     }
 
+    /// The same, also for the records that are intercepted from `sender`.
+    pub fn follow_key_update(&mut self, sender: Side) {
+        self.update_key(sender);
+        self.directions[sender as usize].read[KeyStage::Application as usize] = None;
+    }
+
     fn open(&mut self, sender: Side, record: &[u8]) -> Item {
         let (header, body) = record.split_at(5);
         if header[0] != DATA {

@@ -27,6 +27,7 @@ pub(crate) fn start(
     let hello = offer.encode(None, None, channel)?;
     channel.send_encoded(&hello);
     channel.outgoing.owes_change_cipher_spec = true;
+    channel.outgoing.is_first_hello = true;
     let first_suite = config.0.settings.cipher_suites[0];
     let transcript = Transcript::starting_with(first_suite.hash(), &hello);
     offer.send_early_records(early_data, &transcript, channel)?;

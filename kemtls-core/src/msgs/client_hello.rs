@@ -176,7 +176,7 @@ impl<'a> ClientHello<'a> {
     }
 
     fn read(reader: &mut Reader<'a>) -> Result<Self, Error> {
-        let _legacy_version = reader.u16()?;
+        let legacy_version = reader.u16()?;
         let random = reader.array()?;
         let session_id = reader.bytes::<1>()?;
         reader.ensure(session_id.len() <= 32)?;
@@ -201,6 +201,10 @@ impl<'a> ClientHello<'a> {
         }
         if !versions.is_some_and(|versions| versions.contains(TLS_1_3)) {
             return Err(Incompatibility::OldVersion.into());
+        }
+        // RFC 9846 section 4.2.2.
+        if legacy_version != TLS_1_2 {
+            return Err(Violation::WrongLegacyVersion.into());
         }
         if compression != NO_COMPRESSION {
             return Err(Violation::Compression.into());

@@ -10,6 +10,8 @@ const RETRY_RANDOM: [u8; 32] = [
     0xCF, 0x21, 0xAD, 0x74, 0xE5, 0x9A, 0x61, 0x11, 0xBE, 0x1D, 0x8C, 0x02, 0x1E, 0x65, 0xB8, 0x91,
     0xC2, 0xA2, 0x11, 0x16, 0x7A, 0xBB, 0x8C, 0x5E, 0x07, 0x9E, 0x09, 0xE2, 0xC8, 0xA8, 0x33, 0x9C,
 ];
+/// How a server that knows TLS 1.3 ends its random when it settles for 1.2, or for less.
+const DOWNGRADE_MARKS: [&[u8; 8]; 2] = [b"DOWNGRD\x01", b"DOWNGRD\x00"];
 const STORED_KEY_ACCEPTED: u8 = 1;
 
 pub(crate) enum HelloReply<'a> {
@@ -38,12 +40,12 @@ pub(crate) struct HelloRetryRequest<'a> {
 impl<'a> HelloReply<'a> {
     pub(crate) fn parse(body: &'a [u8]) -> Result<Self, Error> {
         Reader::whole(MessageKind::ServerHello, body, |reader| {
-            let _legacy_version = reader.u16()?;
+            let legacy_version = reader.u16()?;
             let random = reader.array()?;
             let session_id = reader.bytes::<1>()?;
             let cipher_suite = reader.u16()?;
             let compression = reader.u8()?;
-            check_version(reader.clone())?;
+            check_version(legacy_version, random, reader.clone())?;
             if compression != 0 {
                 return Err(Violation::Compression.into());
             }
@@ -58,7 +60,13 @@ impl<'a> HelloReply<'a> {
 }
 
 /// Runs before the other extensions are judged, as an older server's would all look wrong.
-fn check_version(mut extensions: Reader<'_>) -> Result<(), Error> {
+///
+/// RFC 9846 section 4.2.3.
+fn check_version(
+    legacy_version: u16,
+    random: &[u8; 32],
+    mut extensions: Reader<'_>,
+) -> Result<(), Error> {
     let mut version = None;
     if !extensions.is_empty() {
         ext::walk(&mut extensions, |extension, contents| {
@@ -70,8 +78,12 @@ fn check_version(mut extensions: Reader<'_>) -> Result<(), Error> {
         })?;
     }
     match version {
-        Some(TLS_1_3) => Ok(()),
+        Some(TLS_1_3) if legacy_version == TLS_1_2 => Ok(()),
+        Some(TLS_1_3) => Err(Violation::WrongLegacyVersion.into()),
         Some(_) => Err(Violation::UnofferedChoice.into()),
+        None if DOWNGRADE_MARKS.iter().any(|mark| random.ends_with(*mark)) => {
+            Err(Violation::Downgrade.into())
+        }
         None => Err(Incompatibility::OldVersion.into()),
     }
 }

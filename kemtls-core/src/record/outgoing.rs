@@ -12,6 +12,8 @@ pub(crate) struct Outgoing {
     pub(crate) flight: Vec<u8>,
     /// Whether a ChangeCipherSpec must precede the first protected record (RFC 9846 appendix E.4).
     pub(crate) owes_change_cipher_spec: bool,
+    /// The records of a client's first hello say TLS 1.0, for old servers (RFC 9846 section 5.1).
+    pub(crate) is_first_hello: bool,
     /// The bytes of all records so far that belong to the handshake.
     pub(crate) handshake_bytes: usize,
     records: Vec<u8>,
@@ -43,11 +45,16 @@ impl Outgoing {
             match &mut self.cipher {
                 Some(cipher) => cipher.seal(content_type, fragment, &mut self.records)?,
                 None => {
-                    self.records.extend(content_type.header(fragment.len()));
+                    let mut header = content_type.header(fragment.len());
+                    if self.is_first_hello {
+                        header[2] = 1;
+                    }
+                    self.records.extend(header);
                     self.records.extend_from_slice(fragment);
                 }
             }
         }
+        self.is_first_hello = false;
         if content_type != ContentType::ApplicationData && self.stage() != KeyStage::Application {
             self.handshake_bytes += self.records.len() - start;
         }

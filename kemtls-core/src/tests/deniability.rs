@@ -61,6 +61,7 @@ fn forge(
         wants_tickets: false,
         ticket: None,
     };
+    client.outgoing.is_first_hello = true;
     client.send(&offer, transcript);
     let (key_share, ephemeral) = GROUP.respond(share.as_bytes(), &mut server.randomness)?;
     let hello = ServerHello {

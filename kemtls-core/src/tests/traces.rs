@@ -249,7 +249,11 @@ impl Trace {
         }
         let output = take_output(&mut connection);
         match side {
-            Side::Client => assert!(output == recorded.concat(), "the client's bytes differ"),
+            Side::Client => {
+                // The recorded client has 0x0303 in its first record too, as it may.
+                recorded[0][2] = 1;
+                assert!(output == recorded.concat(), "the client's bytes differ");
+            }
             // Our server puts several messages in one record. Its hello and its data are the same,
             // and the client's Finished verifies only if the messages between them are.
             Side::Server => assert!(

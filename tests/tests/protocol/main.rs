@@ -23,3 +23,4 @@ mod syntax;
 mod tickets;
 mod traffic;
 mod trust;
+mod versions;

@@ -109,14 +109,13 @@ fn thirty_two_records_that_carry_nothing() {
     let refused = Some(Alert::UNEXPECTED_MESSAGE);
     let change_cipher_spec = Item::record(KeyStage::Plaintext, CHANGE_CIPHER_SPEC, &[1]);
     let empty = Item::record(KeyStage::Application, DATA, &[]);
-    // Data starts the count anew, after the handshake's own ChangeCipherSpec.
-    let after_data = || Flood::established(Side::Client).data(KeyStage::Application, 1, FULL);
+    let established = || Flood::established(Side::Client);
     for (count, refusal) in [(32, None), (33, refused), (10_000, refused)] {
         let repeat = |flood, item| (0..count).fold(flood, |all: Flood, _| all.send(item, FULL));
         for flood in [
             repeat(Flood::before_server_hello(), &change_cipher_spec),
-            repeat(after_data(), &empty),
-            after_data().key_updates(count),
+            repeat(established(), &empty),
+            established().key_updates(count),
         ] {
             assert_within(BASE, flood, refusal);
         }
