@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kem_certs::{Credential, Verifier};
-use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
+use kem_suite::{AuthKem, Group, KeyAlgorithm, SignatureAlgorithm};
 
 use crate::{CipherSuite, KeyLog};
 
@@ -51,6 +51,8 @@ pub enum Dialect {
     #[default]
     Draft,
     /// As the draft authors' `rustls-authkem` does: another message type and Finished labels.
+    ///
+    /// It has only X25519, so that comes first among the default groups and kinds of key.
     RustlsAuthkem,
 }
 
@@ -141,9 +143,12 @@ impl Choices {
         default_group: impl Fn(Group) -> bool,
         verifier: Option<&Verifier>,
     ) -> Result<Settings, ConfigError> {
+        let needs_x25519 = self.dialect == Dialect::RustlsAuthkem;
         let groups = self.groups.unwrap_or_else(|| {
             let standard = Group::all().into_iter().filter(|group| group.is_standard());
-            standard.filter(|&group| default_group(group)).collect()
+            let usual = standard.filter(|&group| default_group(group));
+            let first = needs_x25519.then_some(Group::X25519);
+            first.into_iter().chain(usual).collect()
         });
         let cipher_suites = self
             .cipher_suites
@@ -151,7 +156,8 @@ impl Choices {
         let own_algorithms = self.credentials.iter().map(|own| own.key().algorithm());
         let mut peer_algorithms = self.peer_algorithms.unwrap_or_else(|| {
             let standard = KeyAlgorithm::all().into_iter().filter(is_standard);
-            standard.chain(own_algorithms).collect()
+            let first = needs_x25519.then_some(AuthKem::X25519.into()).into_iter();
+            first.chain(standard).chain(own_algorithms).collect()
         });
         peer_algorithms.retain(|algorithm| !crate::identity::schemes(*algorithm).is_empty());
         if self.alpn.iter().any(|name| !(1..256).contains(&name.len())) {

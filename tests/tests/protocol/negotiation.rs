@@ -174,6 +174,34 @@ fn both_sides_need_the_same_dialect() {
 }
 
 #[test]
+fn the_rustls_authkem_dialect_implies_x25519_as_group_and_key() {
+    let pki = Pki::default();
+    let server = serving(&pki.server("X25519")).dialect(Dialect::RustlsAuthkem);
+    let client = pki.trusting().dialect(Dialect::RustlsAuthkem);
+    for (client, server, group) in [
+        (
+            &client,
+            &server.clone().groups([Group::X25519]),
+            Group::X25519,
+        ),
+        (&client, &server, Group::X25519),
+        (
+            &client.clone().groups([Group::MLKEM768]),
+            &server,
+            Group::MLKEM768,
+        ),
+    ] {
+        let mut pair = connect(client, server);
+        pair.assert_works(Mode::Kemtls);
+        let summary = pair.client.summary();
+        assert_eq!(
+            (summary.group(), summary.hello_retry()),
+            (Some(group), false)
+        );
+    }
+}
+
+#[test]
 fn a_chain_that_has_changed_since_it_was_cached_is_sent_whole() {
     let pki = Pki::default();
     let client = pki.trusting().authentication(Authentication::Signature);
