@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use kem_certs::pki_types::ServerName;
 
+use crate::budget::Account;
 use crate::channel::Channel;
 use crate::machine::Machine;
 use crate::random::Randomness;
@@ -100,7 +101,9 @@ impl Connection {
     pub fn server(config: &ServerConfig, options: ConnectionOptions) -> Self {
         let mut channel = Channel::new(Side::Server, &config.0.settings, Randomness::System);
         channel.observer = options.observer;
-        Self::new(channel, server::start(config))
+        let mut connection = Self::new(channel, server::start(config));
+        connection.machine.account = Some(Account::new(config.0.budget.clone()));
+        connection
     }
 
     fn new(channel: Channel, state: Box<dyn State>) -> Self {
@@ -121,6 +124,7 @@ impl Connection {
             let Self {
                 machine, incoming, ..
             } = connection;
+            machine.wake()?;
             while !machine.peer_closed
                 && let Some(record) = incoming.next_record(&mut bytes)?
             {
@@ -128,6 +132,9 @@ impl Connection {
                 incoming.keep(data_len);
             }
             incoming.release_if_empty();
+            if machine.confirmed.is_none() {
+                machine.rest(incoming.shrink());
+            }
             Ok(())
         })
     }
@@ -304,6 +311,8 @@ impl Connection {
                 drop(self.machine.channel.close_with(alert));
             }
             self.machine.abandon();
+            self.incoming.keep(0);
+            self.incoming.shrink();
             self.error = Some(error.clone());
         }
         let channel = &mut self.machine.channel;

@@ -94,6 +94,9 @@ pub enum Error {
     /// The AEAD failed on our own data.
     #[error("encryption failed")]
     Encryption,
+    /// Newer handshakes needed this one's share of the [budget](crate::HandshakeBudget).
+    #[error("the handshake was dropped, as too many others with long messages were under way")]
+    Overloaded,
 }
 
 /// A choice for which the two sides have nothing in common.
@@ -243,7 +246,9 @@ impl Error {
         match self {
             Self::Misuse(_) => Fault::Caller,
             Self::Truncated => Fault::Transport,
-            Self::KeyStore(_) | Self::Crypto(_) | Self::Encryption => Fault::Local,
+            Self::KeyStore(_) | Self::Crypto(_) | Self::Encryption | Self::Overloaded => {
+                Fault::Local
+            }
             _ => Fault::Peer,
         }
     }
@@ -269,7 +274,7 @@ impl Error {
             Self::Incompatible(_) => Alert::HANDSHAKE_FAILURE,
             Self::Malformed(_) | Self::MessageTooLong { .. } => Alert::DECODE_ERROR,
             Self::Violation(violation) => violation.alert(),
-            Self::Crypto(_) | Self::Encryption => Alert::INTERNAL_ERROR,
+            Self::Crypto(_) | Self::Encryption | Self::Overloaded => Alert::INTERNAL_ERROR,
         })
     }
 

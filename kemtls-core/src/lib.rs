@@ -47,6 +47,7 @@
 
 mod alert;
 mod auth;
+mod budget;
 mod channel;
 mod cipher_suite;
 mod client;
@@ -71,6 +72,7 @@ mod summary;
 mod tests;
 
 pub use alert::Alert;
+pub use budget::HandshakeBudget;
 pub use cipher_suite::CipherSuite;
 pub use client::{
     Authentication, ClientConfig, ClientConfigBuilder, KeyStore, KeyStoreError, Session,

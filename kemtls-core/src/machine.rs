@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use crate::budget::Account;
 use crate::channel::Channel;
 use crate::msgs::{HEADER_LEN, KeyUpdate, Message};
 use crate::record::{self, Content, ContentType, MAX_CONTENT_LEN, Opener, Record};
@@ -15,6 +16,10 @@ pub(crate) struct Machine {
     pub(crate) confirmed: Option<Confirmed>,
     /// The start of a handshake message whose end is in a later record.
     partial_message: Vec<u8>,
+    /// The length of the handshake's whole messages, which bounds what its state keeps of them.
+    handled_len: usize,
+    /// A server's, until the handshake has ended.
+    pub(crate) account: Option<Account>,
     /// 0-RTT data that is accepted and unread.
     pub(crate) early_data: Vec<u8>,
     early_data_room: usize,
@@ -35,6 +40,8 @@ impl Machine {
             state: Some(state),
             confirmed: None,
             partial_message: Vec::new(),
+            handled_len: 0,
+            account: None,
             early_data: Vec::new(),
             empty_records: 0,
             change_cipher_specs: 0,
@@ -46,13 +53,36 @@ impl Machine {
 
     /// Drops the keys after a failure (RFC 9846 section 6.2). The peer's identity stays.
     pub(crate) fn abandon(&mut self) {
-        self.state = None;
+        (self.state, self.account) = (None, None);
         self.partial_message = Vec::new();
         self.channel.opener = Opener::default();
         self.channel.outgoing.cipher = None;
         if let Some(confirmed) = &mut self.confirmed {
             (confirmed.exporter, confirmed.tickets) = (None, None);
         }
+    }
+
+    /// Leaves a large handshake with the budget while it waits. `also_held` counts towards it.
+    pub(crate) fn rest(&mut self, also_held: usize) {
+        let Some(account) = &mut self.account else {
+            return;
+        };
+        let len = self.handled_len + self.partial_message.capacity() + also_held;
+        let mut memory = Some((self.state.take(), mem::take(&mut self.partial_message)));
+        account.deposit(&mut memory, len);
+        (self.state, self.partial_message) = memory.unwrap_or_default();
+    }
+
+    /// Undoes [`rest`](Self::rest).
+    pub(crate) fn wake(&mut self) -> Result<(), Error> {
+        let mut memory = None;
+        if let Some(account) = &mut self.account {
+            account.withdraw(&mut memory)?;
+        }
+        if let Some(memory) = memory {
+            (self.state, self.partial_message) = memory;
+        }
+        Ok(())
     }
 
     /// Returns how many bytes at the start of the record's body are application data.
@@ -149,8 +179,10 @@ impl Machine {
             joined.extend_from_slice(fragment);
             let used = self.on_messages(&joined, key)?;
             if used < joined.len() {
-                joined.drain(..used);
-                self.partial_message = joined;
+                self.partial_message = match used {
+                    0 => joined,
+                    _ => joined[used..].to_vec(),
+                };
             }
         }
         Ok(())
@@ -198,8 +230,11 @@ impl Machine {
     fn on_message(&mut self, message: Message<'_>) -> Result<(), Error> {
         match self.state.take() {
             Some(state) => match state.handle(message, &mut self.channel)? {
-                Next::Await(state) => self.state = Some(state),
-                Next::Done(confirmed) => self.confirmed = Some(confirmed),
+                Next::Await(state) => {
+                    self.state = Some(state);
+                    self.handled_len += message.bytes.len();
+                }
+                Next::Done(confirmed) => (self.confirmed, self.account) = (Some(confirmed), None),
             },
             None if message.kind == MessageKind::KeyUpdate => self.on_key_update(message)?,
             None => {

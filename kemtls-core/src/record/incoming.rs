@@ -99,6 +99,14 @@ impl Incoming {
         self.release_if_empty();
     }
 
+    /// Gives back the room that a long read left beside the start of a record. Returns what stays.
+    pub(crate) fn shrink(&mut self) -> usize {
+        // Twice the length, so that a record which comes byte by byte is not copied each time.
+        self.buffer
+            .shrink_to((2 * self.buffer.len()).min(MAX_CIPHERTEXT_LEN));
+        self.buffer.capacity()
+    }
+
     pub(crate) fn release_if_empty(&mut self) {
         if self.unread_start == self.buffer.len() {
             self.buffer = Vec::new();

@@ -10,7 +10,7 @@ use kem_certs::{PrivateKey, Verifier};
 use crate::channel::Channel;
 use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::identity::{ClaimedIdentity, is_kem, scheme_list};
-use crate::{ConfigError, Error, Operation, TicketKeys};
+use crate::{ConfigError, Error, HandshakeBudget, Operation, TicketKeys};
 
 /// Private keys that serve PDK handshakes only: retired ones, and ones with no certificate.
 ///
@@ -49,6 +49,7 @@ pub(crate) struct ServerSettings {
     pub(super) pdk_keys: Option<Arc<dyn PdkKeys>>,
     pub(super) replay_guard: Option<Arc<dyn ReplayGuard>>,
     pub(super) ticket_keys: Option<TicketKeys>,
+    pub(crate) budget: HandshakeBudget,
 }
 
 #[derive(Clone)]
@@ -106,6 +107,7 @@ pub struct ServerConfigBuilder {
     pdk_keys: Option<Arc<dyn PdkKeys>>,
     replay_guard: Option<Arc<dyn ReplayGuard>>,
     ticket_keys: Option<TicketKeys>,
+    budget: Option<HandshakeBudget>,
 }
 
 impl ServerConfigBuilder {
@@ -150,6 +152,13 @@ impl ServerConfigBuilder {
         self
     }
 
+    /// The memory that unfinished handshakes share. The default is 64 MiB for this configuration
+    /// alone, so give one budget to all that serve at once, as around a reload.
+    pub fn handshake_budget(mut self, budget: HandshakeBudget) -> Self {
+        self.budget = Some(budget);
+        self
+    }
+
     shared_builder_methods!();
 
     /// Checks the settings against each other.
@@ -174,6 +183,7 @@ impl ServerConfigBuilder {
             pdk_keys: self.pdk_keys,
             replay_guard: self.replay_guard,
             ticket_keys: self.ticket_keys,
+            budget: self.budget.unwrap_or_default(),
         })))
     }
 }

@@ -4,4 +4,5 @@
 
 mod flood;
 mod memory;
+mod stalls;
 mod work;
