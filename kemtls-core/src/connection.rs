@@ -68,6 +68,7 @@ pub struct Connection {
     pub(crate) machine: Machine,
     incoming: Incoming,
     error: Option<Error>,
+    attempt: Option<Box<client::Attempt>>,
 }
 
 impl Connection {
@@ -91,8 +92,10 @@ impl Connection {
         let mut channel = Channel::new(Side::Client, &config.0.settings, randomness);
         channel.now = now;
         channel.observer = options.observer;
-        let state = client::start(config, server_name, &options.early_data, &mut channel)?;
+        let (state, attempt) =
+            client::start(config, server_name, &options.early_data, &mut channel)?;
         let mut connection = Self::new(channel, state);
+        connection.attempt = attempt;
         connection.run(|_| Ok(()))?;
         Ok(connection)
     }
@@ -111,6 +114,7 @@ impl Connection {
             machine: Machine::new(channel, state),
             incoming: Incoming::default(),
             error: None,
+            attempt: None,
         }
     }
 
@@ -156,6 +160,9 @@ impl Connection {
     /// Drops the first `len` bytes of [`output`](Self::output), once they are sent.
     pub fn consume_output(&mut self, len: usize) {
         self.machine.channel.outgoing.consume(len);
+        if let Some(attempt) = self.attempt.as_mut().filter(|_| len > 0) {
+            attempt.hello_was_sent();
+        }
     }
 
     /// Application data from the peer that has not been read. There is none before the connection
@@ -289,6 +296,16 @@ impl Connection {
         self.error.as_ref()
     }
 
+    /// For a client whose handshake has failed or timed out: whether the cause may be the hint,
+    /// learned key or session that it offered.
+    ///
+    /// Once this connection has failed or is dropped, the next one to that server under the same
+    /// [`ClientConfig`] goes without them, and a learned key is forgotten. A pin is never left out.
+    pub fn is_worth_retrying(&self) -> bool {
+        let attempt = self.attempt.as_deref();
+        attempt.is_some_and(client::Attempt::is_worth_retrying)
+    }
+
     fn check_writable(&self) -> Result<(), Error> {
         let channel = &self.machine.channel;
         match &self.error {
@@ -305,7 +322,13 @@ impl Connection {
             return Err(error.clone());
         }
         let result = step(self).and_then(|()| self.machine.channel.outgoing.seal_flight());
+        if let Some(attempt) = self.attempt.take_if(|_| self.machine.confirmed.is_some()) {
+            attempt.confirmed();
+        }
         if let Err(error) = &result {
+            if let Some(attempt) = &mut self.attempt {
+                attempt.failed(error);
+            }
             if let Some(alert) = error.alert_to_send() {
                 // The first failure is the one to report.
                 drop(self.machine.channel.close_with(alert));

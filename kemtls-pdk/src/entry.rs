@@ -5,8 +5,12 @@
 //! name db.example
 //! learned 1798194712
 //! sha256 <of the name, a zero byte, the time as 8 big-endian bytes, and each certificate's DER>
+//! early-certificate no
 //! -----BEGIN CERTIFICATE-----
 //! ```
+//!
+//! The last field is there only for a server that asked for no certificate. Releases that do not
+//! know it pass over it, so that they can share a directory with this one.
 
 use std::time::SystemTime;
 
@@ -18,6 +22,7 @@ use kemtls_core::{Standing, StoredKey};
 use crate::sha256;
 
 const FORMAT_VERSION: &str = "1";
+const NO_EARLY_CERTIFICATE: &str = "early-certificate no";
 const LIFETIME_SECONDS: u64 = 7 * 24 * 60 * 60;
 
 #[derive(Clone, Debug)]
@@ -58,6 +63,9 @@ impl Entry {
             self.learned_at,
             self.checksum(name)
         );
+        if !self.key.early_certificate() {
+            text.extend([NO_EARLY_CERTIFICATE, "\n"]);
+        }
         for der in self.key.chain() {
             text += &Document::new(DocumentKind::Certificate, der.to_vec()).to_pem();
         }
@@ -81,9 +89,15 @@ impl Entry {
         }
         let learned_at = field("learned ")?.parse().map_err(|_| DAMAGED)?;
         let checksum = field("sha256 ")?;
+        let early_certificate = match lines.next().map(str::trim) {
+            Some(NO_EARLY_CERTIFICATE) => false,
+            Some(line) if line.is_empty() || line.starts_with("-----") => true,
+            _ => return Err(DAMAGED),
+        };
         let mut chain = CertificateDer::pem_slice_iter(bytes).flatten();
         let leaf = chain.next().ok_or(DAMAGED)?;
         let key = StoredKey::from_chain(Standing::Learned, leaf, chain).map_err(|_| DAMAGED)?;
+        let key = key.with_early_certificate(early_certificate);
         let entry = Self { key, learned_at };
         (entry.checksum(name) == checksum)
             .then_some(entry)

@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use kemtls_core::{
-    Alert, ClientConfigBuilder, Connection, ConnectionOptions, Error, Mode, ServerConfigBuilder,
-    Side,
+    Alert, ClientConfig, ClientConfigBuilder, Connection, ConnectionOptions, Error, Mode,
+    ServerConfigBuilder, Side,
 };
 
 /// The two ends of a connection.
@@ -57,13 +57,15 @@ impl Start {
 
     /// A pair whose client has its first flight ready.
     pub fn pair(self, client: &ClientConfigBuilder, server: &ServerConfigBuilder) -> Pair {
-        let (client, server) = (
-            client.clone().build().unwrap(),
-            server.clone().build().unwrap(),
-        );
+        self.pair_with(&client.clone().build().unwrap(), server)
+    }
+
+    /// The same for a client's configuration that outlives the connection.
+    pub fn pair_with(self, client: &ClientConfig, server: &ServerConfigBuilder) -> Pair {
+        let server = server.clone().build().unwrap();
         let options = ConnectionOptions::new().early_data(self.early_data);
         Pair {
-            client: Connection::client(&client, self.name.try_into().unwrap(), options, self.now)
+            client: Connection::client(client, self.name.try_into().unwrap(), options, self.now)
                 .unwrap(),
             server: Connection::server(&server, ConnectionOptions::new()),
             now: self.now,

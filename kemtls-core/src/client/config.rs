@@ -8,6 +8,7 @@ use kem_certs::pki_types::CertificateDer;
 use kem_certs::{PublicKey, Verifier};
 use kem_suite::{Group, KeyAlgorithm};
 
+use super::setbacks::Setbacks;
 use super::trust::RememberedChain;
 use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::identity::{is_kem, scheme_list};
@@ -55,6 +56,7 @@ pub(crate) struct ClientSettings {
     pub(super) key_store: Option<Arc<dyn KeyStore>>,
     pub(super) sessions: Option<Arc<dyn SessionStore>>,
     pub(super) cached_chain: Option<CachedChain>,
+    pub(super) setbacks: Setbacks,
 }
 
 impl ClientSettings {
@@ -102,10 +104,11 @@ impl ClientConfigBuilder {
 
     /// Where to look for a server's key before connecting, for the shorter PDK handshake.
     ///
-    /// With a stored key, the first KEM [`credential`](Self::credential) is sent at once, unasked
-    /// and without forward secrecy. A server that does not want it declines it, and with it any
-    /// 0-RTT data. After a `HelloRetryRequest` it is not sent again, so a server for which it is
-    /// optional goes on with an anonymous client.
+    /// With a stored key, the first KEM [`credential`](Self::credential) is sent at once, without
+    /// forward secrecy, unless the key [says otherwise](crate::StoredKey::with_early_certificate).
+    /// A server that does not want it declines it, and with it any 0-RTT data. After a
+    /// `HelloRetryRequest` it is not sent again, so a server for which it is optional goes on with
+    /// an anonymous client.
     pub fn key_store(mut self, store: Arc<dyn KeyStore>) -> Self {
         self.key_store = Some(store);
         self
@@ -172,6 +175,7 @@ impl ClientConfigBuilder {
             key_store: self.key_store,
             sessions: self.sessions,
             cached_chain: self.cached_chain.map(CachedChain::new).transpose()?,
+            setbacks: Setbacks::default(),
         })))
     }
 }

@@ -152,8 +152,8 @@ impl Answer {
 
 /// Tells the key store what a full handshake showed, once the server's `Finished` is verified.
 ///
-/// A PDK handshake sends our first KEM credential unasked. If this server asked and would not take
-/// that one, learning its key would get us turned away until the entry expires.
+/// A PDK handshake can send only our first KEM credential. If this server asked and would not take
+/// that one, its key would only get us turned away.
 pub(super) fn update_key_store(
     handshake: &Handshake,
     server: &ClaimedIdentity,
@@ -170,9 +170,14 @@ pub(super) fn update_key_store(
         store.forget(&trust.server_name);
     }
     let early_identity = trust.config.0.early_identity();
-    let pdk_would_work = matches!(answer, Answer::NotAsked) || answer.identity() == early_identity;
+    let asked = !matches!(answer, Answer::NotAsked);
+    let pdk_would_work = !asked || answer.identity() == early_identity;
     if is_kem(server.key.algorithm()) && trust.config.0.verifier.is_some() && pdk_would_work {
         let key = StoredKey::new(Standing::Learned, server.key.clone(), server.chain.clone());
-        store.learn(&trust.server_name, key, channel.now);
+        store.learn(
+            &trust.server_name,
+            key.with_early_certificate(asked),
+            channel.now,
+        );
     }
 }

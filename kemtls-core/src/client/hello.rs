@@ -5,7 +5,7 @@ use kem_suite::SharedSecret;
 
 use super::offer::{Offer, Shortcut};
 use super::trust::Trust;
-use super::{Handshake, full, pdk, signed};
+use super::{Attempt, Handshake, full, pdk, signed};
 use crate::channel::Channel;
 use crate::msgs::{Aligned, HelloReply, HelloRetryRequest, Message, ServerHello};
 use crate::schedule::Transcript;
@@ -17,7 +17,7 @@ pub(crate) fn start(
     server_name: ServerName<'static>,
     early_data: &[u8],
     channel: &mut Channel,
-) -> Result<Box<dyn State>, Error> {
+) -> Result<(Box<dyn State>, Option<Box<Attempt>>), Error> {
     if early_data.len() > channel.limits.early_data as usize {
         return Err(Misuse::EarlyDataTooLong.into());
     }
@@ -31,11 +31,13 @@ pub(crate) fn start(
     let first_suite = config.0.settings.cipher_suites[0];
     let transcript = Transcript::starting_with(first_suite.hash(), &hello);
     offer.send_early_records(early_data, &transcript, channel)?;
-    Ok(Box::new(AwaitServerHello {
+    let attempt = offer.attempt(channel);
+    let state = AwaitServerHello {
         offer,
         transcript,
         round: Round::First { hello },
-    }))
+    };
+    Ok((Box::new(state), attempt))
 }
 
 struct AwaitServerHello {

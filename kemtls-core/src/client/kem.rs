@@ -77,7 +77,8 @@ fn finish(
     channel.set_write_key(main.traffic(Side::Client, &handshake.transcript.hash()))?;
     // Anyone on the path can decline a stored key. A client that counts on PDK's forward secrecy
     // must not be talked out of it, so it then waits for the server's Finished.
-    channel.writable = channel.summary.stored_key == OfferStatus::NotOffered;
+    let passed_over = handshake.trust.is_paused && handshake.trust.stored_key.is_some();
+    channel.writable = channel.summary.stored_key == OfferStatus::NotOffered && !passed_over;
     await_next(AwaitFinished {
         handshake,
         main,

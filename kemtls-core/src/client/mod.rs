@@ -10,6 +10,7 @@ mod kem;
 mod offer;
 mod pdk;
 mod session;
+mod setbacks;
 mod signed;
 mod stored_key;
 mod trust;
@@ -20,6 +21,7 @@ pub use config::{Authentication, ClientConfig, ClientConfigBuilder};
 pub(crate) use hello::start;
 pub(crate) use session::TicketReceiver;
 pub use session::{Session, SessionCache, SessionError, SessionStore};
+pub(crate) use setbacks::Attempt;
 pub use stored_key::{KeyStore, KeyStoreError, Standing, StoredKey};
 
 use self::session::Origin;

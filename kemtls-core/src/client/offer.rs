@@ -4,12 +4,13 @@ use kem_certs::pki_types::ServerName;
 use kem_suite::{KeyShare, SharedSecret};
 
 use super::Session;
+use super::setbacks::{Attempt, Tried};
 use super::trust::Trust;
 use crate::channel::Channel;
 
 use crate::msgs::{ClientOffer, HEADER_LEN, Outgoing, StoredAuthKey, TicketOffer};
 use crate::schedule::{EarlySecret, Transcript};
-use crate::{Error, Misuse, OfferStatus, Operation, PeerIdentity, auth};
+use crate::{Error, Misuse, OfferStatus, Operation, PeerIdentity, Standing, Violation, auth};
 
 /// The most that a stored key's ciphertext or a ticket may add to a one-packet hello.
 const ONE_PACKET_ALLOWANCE: usize = 1120;
@@ -57,6 +58,31 @@ impl Offer {
             key_share,
             shortcut,
         })
+    }
+
+    /// `None` if nothing in this offer could be left out of the next.
+    pub(super) fn attempt(&self, channel: &Channel) -> Option<Box<Attempt>> {
+        let trust = &self.trust;
+        let tried = match &self.shortcut {
+            Shortcut::None => trust.is_paused.then_some(Tried::Without)?,
+            Shortcut::Ticket(_) => Tried::Shortcut {
+                key: None,
+                early_records: false,
+            },
+            Shortcut::StoredKey(stored) => Tried::Shortcut {
+                key: match trust.stored_key.as_ref()?.standing() {
+                    Standing::Pin => return None,
+                    standing => Some(standing),
+                },
+                early_records: stored.early_identity.is_some() || stored.early_data_time.is_some(),
+            },
+        };
+        Some(Attempt::new(
+            &trust.config,
+            &trust.server_name,
+            channel.unix_millis(),
+            tried,
+        ))
     }
 
     /// Encodes a hello. After a `HelloRetryRequest`, `before` is the transcript so far.
@@ -165,6 +191,9 @@ impl Shortcut {
 
     /// A stored key goes before a ticket.
     fn choose(trust: &Trust, has_early_data: bool, channel: &mut Channel) -> Result<Self, Error> {
+        if trust.is_paused {
+            return Ok(Self::None);
+        }
         let config = &trust.config.0;
         let one_packet = config.first_share.is_none();
         let fits = |len| !one_packet || len <= ONE_PACKET_ALLOWANCE;
@@ -172,13 +201,20 @@ impl Shortcut {
             && let Some(key) = stored.prepared()
             && fits(key.kem().ciphertext_len())
         {
-            let (ciphertext, shared) = auth::encapsulate(key, channel)?;
-
+            let (ciphertext, shared) = match auth::encapsulate(key, channel) {
+                Err(Error::Violation(Violation::BadCertificateKey))
+                    if stored.standing() != Standing::Pin =>
+                {
+                    return Ok(Self::None);
+                }
+                result => result?,
+            };
+            let sends_certificate = stored.early_certificate() && !one_packet;
             return Ok(Self::StoredKey(StoredKeyOffer {
                 server: stored.identity().clone(),
                 ciphertext,
                 shared,
-                early_identity: config.early_identity().filter(|_| !one_packet),
+                early_identity: config.early_identity().filter(|_| sends_certificate),
                 early_data_time: (has_early_data && !one_packet).then(|| channel.unix_millis()),
             }));
         }

@@ -7,7 +7,7 @@ use crate::channel::Channel;
 use crate::msgs::{EndOfEarlyData, Message};
 use crate::schedule::{EarlySecret, HandshakeSecret, MainSecret, TrafficSecret};
 use crate::state::{State, Transition, await_next};
-use crate::{MessageKind, Mode, PeerIdentity, Side, auth};
+use crate::{MessageKind, Mode, PeerIdentity, Side, Standing, auth};
 
 pub(super) fn begin(
     handshake: Handshake,
@@ -23,9 +23,10 @@ pub(super) fn begin(
     let traffic = secret.traffic(&handshake.transcript.hash());
     channel.set_read_key(traffic.server, exchange.aligned)?;
     channel.opener.await_proof_of_key(None);
-    let early_data_possible = stored.early_data_time.is_some()
-        && early_auth_accepted == stored.early_identity.is_some()
-        && exchange.suite == handshake.trust.config.0.settings.cipher_suites[0];
+    let first_suite = exchange.suite == handshake.trust.config.0.settings.cipher_suites[0];
+    let certificate_declined = stored.early_identity.is_some() && !early_auth_accepted;
+    let early_data_possible =
+        stored.early_data_time.is_some() && !certificate_declined && first_suite;
     let key_after_early_data = match early_data_possible {
         true => Some(traffic.client),
         false => channel.set_write_key(traffic.client).map(|()| None)?,
@@ -35,6 +36,7 @@ pub(super) fn begin(
         server: stored.server,
         identity: stored.early_identity.filter(|_| early_auth_accepted),
         key_after_early_data,
+        certificate_unwanted: certificate_declined && first_suite,
     };
     await_next(AwaitExtensions { flight, secret })
 }
@@ -47,6 +49,8 @@ struct Flight {
     identity: Option<usize>,
     /// `c hs traffic`, while 0-RTT data is or may be accepted.
     key_after_early_data: Option<TrafficSecret>,
+    /// Whether the server could have read our early `Certificate`, and did not want to.
+    certificate_unwanted: bool,
 }
 
 struct AwaitExtensions {
@@ -133,6 +137,19 @@ impl State for AwaitFinished {
         auth::send_finished(key, transcript, channel);
         channel.set_write_key(main.traffic(Side::Client, &hash))?;
         let exporter = main.exporter(&hash);
+        let trust = &handshake.trust;
+        if let Some((store, key)) = trust
+            .config
+            .0
+            .key_store
+            .as_ref()
+            .zip(trust.stored_key.as_ref())
+            && key.standing() == Standing::Learned
+            && flight.certificate_unwanted
+        {
+            // The next full handshake learns that the server has stopped asking.
+            store.forget(&trust.server_name);
+        }
         let origin = handshake.origin(flight.server, flight.identity, channel);
         handshake.confirm(matched, origin, (main, exporter), channel)
     }

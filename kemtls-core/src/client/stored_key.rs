@@ -29,7 +29,8 @@ pub trait KeyStore: Send + Sync {
         let _ = (server_name, key, now);
     }
 
-    /// A confirmed handshake has shown that the server no longer has the key that `get` gave.
+    /// The key that `get` gave is of no more use: a confirmed handshake has shown that the server
+    /// has another, or it is a [learned](Standing::Learned) one and did not work as it was learned.
     fn forget(&self, server_name: &ServerName<'_>) {
         let _ = server_name;
     }
@@ -79,7 +80,10 @@ pub enum Standing {
 ///
 /// It keeps the key prepared and remembers that its chain was valid, so keep it between connections.
 #[derive(Clone)]
-pub struct StoredKey(Arc<Inner>);
+pub struct StoredKey {
+    inner: Arc<Inner>,
+    early_certificate: bool,
+}
 
 struct Inner {
     standing: Standing,
@@ -111,56 +115,77 @@ impl StoredKey {
         // Of the other standings, one never expires and the other is validated in full.
         let hinted_leaf = chain.first().filter(|_| standing == Standing::Hint);
         let leaf = hinted_leaf.and_then(|leaf| CertificateInfo::of(leaf).ok());
-        Self(Arc::new(Inner {
+        let inner = Arc::new(Inner {
             not_after: leaf.map(|leaf| leaf.not_after),
             standing,
             prepared: OnceLock::new(),
             identity: PeerIdentity::new(&key, chain.clone()),
             key,
             chain: RememberedChain::new(chain),
-        }))
+        });
+        Self {
+            inner,
+            early_certificate: true,
+        }
+    }
+
+    /// Whether a client that has a KEM credential sends it in its first flight to this server.
+    ///
+    /// A key that was given beforehand has it on. A learned one has it only if the server asked
+    /// for a certificate in the handshake that it was learned from.
+    #[must_use]
+    pub fn with_early_certificate(mut self, send: bool) -> Self {
+        self.early_certificate = send;
+        self
+    }
+
+    /// See [`with_early_certificate`](Self::with_early_certificate). A store should keep it.
+    pub fn early_certificate(&self) -> bool {
+        self.early_certificate
     }
 
     /// How far it is trusted.
     pub fn standing(&self) -> Standing {
-        self.0.standing
+        self.inner.standing
     }
 
     /// The key.
     pub fn public_key(&self) -> &PublicKey {
-        &self.0.key
+        &self.inner.key
     }
 
     /// The chain, leaf first. It is empty for a key without a certificate.
     pub fn chain(&self) -> &[CertificateDer<'static>] {
-        self.0.identity.chain()
+        self.inner.identity.chain()
     }
 
     /// `None` for a signing key, which can be a pin but gives no PDK handshake.
     pub(super) fn prepared(&self) -> Option<&KemPublicKey> {
-        let prepare = || self.0.key.as_kem().map(KemPublicKey::prepared);
-        self.0.prepared.get_or_init(prepare).as_ref()
+        let prepare = || self.inner.key.as_kem().map(KemPublicKey::prepared);
+        self.inner.prepared.get_or_init(prepare).as_ref()
     }
 
     /// Who a server is once it has proved that it holds this key.
     pub(super) fn identity(&self) -> &PeerIdentity {
-        &self.0.identity
+        &self.inner.identity
     }
 
     pub(super) fn has_expired(&self, now: UnixTime) -> bool {
-        self.0.not_after.is_some_and(|not_after| not_after < now)
+        self.inner
+            .not_after
+            .is_some_and(|not_after| not_after < now)
     }
 
     pub(super) fn remembered_chain(&self) -> &RememberedChain {
-        &self.0.chain
+        &self.inner.chain
     }
 }
 
 impl fmt::Debug for StoredKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StoredKey")
-            .field("standing", &self.0.standing)
-            .field("algorithm", &self.0.key.algorithm())
+            .field("standing", &self.inner.standing)
+            .field("algorithm", &self.inner.key.algorithm())
             .finish_non_exhaustive()
     }
 }

@@ -18,6 +18,8 @@ pub(super) struct Trust {
     pub(super) server_name: ServerName<'static>,
     /// What the key store has for this server, if it may be relied on.
     pub(super) stored_key: Option<StoredKey>,
+    /// Whether the last shortcut to this server failed, so that this handshake takes none.
+    pub(super) is_paused: bool,
 }
 
 impl Trust {
@@ -32,6 +34,10 @@ impl Trust {
         };
         let mut trust = Self {
             config: config.clone(),
+            is_paused: config
+                .0
+                .setbacks
+                .pauses(&server_name, channel.unix_millis()),
             server_name,
             stored_key: None,
         };
@@ -40,6 +46,7 @@ impl Trust {
         {
             trust.stored_key = Some(key);
         }
+        trust.is_paused &= trust.pin().is_none();
         match config.0.verifier.is_some() || trust.pin().is_some() {
             true => Ok(trust),
             false => Err(Misuse::NoTrust.into()),

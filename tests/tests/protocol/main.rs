@@ -15,6 +15,7 @@ mod pdk;
 mod records;
 mod resumption;
 mod sessions;
+mod setbacks;
 mod settings;
 mod stock_rustls;
 mod stored_formats;

@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use kem_certs::{Verifier, files};
 use kemtls_core::{
-    ClientConfig, ClientConfigBuilder, Mode, ServerConfigBuilder, Session, SessionCache,
-    SessionStore, TicketKeys,
+    ClientConfig, ClientConfigBuilder, Mode, OfferStatus, ServerConfigBuilder, Session,
+    SessionCache, SessionStore, TicketKeys,
 };
 use kemtls_pdk::KeyCache;
 use kemtls_tests::pair::Start;
@@ -62,12 +62,18 @@ fn a_version_1_session_and_its_ticket_resume() {
 
 #[test]
 fn a_version_1_key_cache_gives_a_pdk_handshake() {
-    let ((start, client, server), copy) = (ends(), tempfile::tempdir().unwrap());
-    for entry in fixture("key-cache").read_dir().unwrap().flatten() {
-        std::fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+    // The server requires a certificate, so it declines a key that comes without one.
+    for (folder, mode) in [
+        ("key-cache", Mode::KemtlsPdk),
+        ("key-cache-unasked", Mode::Kemtls),
+    ] {
+        let ((start, client, server), copy) = (ends(), tempfile::tempdir().unwrap());
+        for entry in fixture(folder).read_dir().unwrap().flatten() {
+            std::fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+        }
+        let cache = KeyCache::in_directory(copy.path()).unwrap();
+        let mut pair = start.run(&client.key_store(Arc::new(cache)), &server);
+        pair.assert_works(mode);
+        assert_ne!(pair.client.summary().stored_key(), OfferStatus::NotOffered);
     }
-    let cache = KeyCache::in_directory(copy.path()).unwrap();
-    start
-        .run(&client.key_store(Arc::new(cache)), &server)
-        .assert_works(Mode::KemtlsPdk);
 }
