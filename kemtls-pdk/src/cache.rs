@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use kem_certs::pki_types::ServerName;
 use kemtls_core::{KeyStore, KeyStoreError, StoredKey};
 
+use crate::background::{self, CacheWriter, Queue};
 use crate::canonical;
 use crate::directory::Directory;
 use crate::entry::Entry;
@@ -22,8 +23,15 @@ use crate::entry::Entry;
 #[must_use]
 pub struct KeyCache {
     entries: Mutex<HashMap<String, Entry>>,
-    directory: Option<Directory>,
+    files: Files,
     capacity: usize,
+}
+
+#[derive(Debug)]
+enum Files {
+    None,
+    Here(Directory),
+    InBackground(Queue),
 }
 
 impl KeyCache {
@@ -31,7 +39,7 @@ impl KeyCache {
     pub fn in_memory() -> Self {
         Self {
             entries: Mutex::default(),
-            directory: None,
+            files: Files::None,
             capacity: 1024,
         }
     }
@@ -41,10 +49,10 @@ impl KeyCache {
     /// Processes can share the directory. A file that cannot be read or written costs a warning,
     /// through `tracing`, and a full handshake. The files are small, and are read and written on
     /// the thread that drives the connection: after a full handshake, and when a key is not
-    /// in memory.
+    /// in memory. An async program wants [`in_background`](Self::in_background).
     pub fn in_directory(path: impl Into<PathBuf>) -> io::Result<Self> {
         Ok(Self {
-            directory: Some(Directory::create(path.into())?),
+            files: Files::Here(Directory::create(path.into())?),
             ..Self::in_memory()
         })
     }
@@ -53,6 +61,29 @@ impl KeyCache {
     pub fn capacity(mut self, servers: usize) -> Self {
         self.capacity = servers;
         self
+    }
+
+    /// Keeps all work on files away from connections, so that a slow disk holds up none.
+    ///
+    /// The directory is read now and never again, so set the [`capacity`](Self::capacity) first.
+    /// Changes are written by a thread that lasts as long as the cache.
+    pub fn in_background(mut self) -> io::Result<(Self, CacheWriter)> {
+        let Files::Here(directory) = &self.files else {
+            return Ok((self, CacheWriter::idle()));
+        };
+        self.entries().extend(directory.load_all(self.capacity));
+        let (queue, writer) = background::start(directory.clone())?;
+        self.files = Files::InBackground(queue);
+        Ok((self, writer))
+    }
+
+    /// Stores an entry, or with `None` removes it.
+    fn write(&self, name: &str, entry: Option<&Entry>) {
+        match &self.files {
+            Files::None => {}
+            Files::Here(directory) => directory.write(name, entry, self.capacity),
+            Files::InBackground(queue) => queue.push(name, entry, self.capacity),
+        }
     }
 
     fn entries(&self) -> MutexGuard<'_, HashMap<String, Entry>> {
@@ -73,7 +104,10 @@ impl KeyCache {
         {
             return Some(entry.key.clone());
         }
-        let entry = self.directory.as_ref()?.load(&name)?;
+        let Files::Here(directory) = &self.files else {
+            return None;
+        };
+        let entry = directory.load(&name)?;
         entry.is_fresh(now).then(|| {
             self.remember(name, entry.clone());
             entry.key
@@ -106,17 +140,13 @@ impl KeyStore for KeyCache {
         let Some(entry) = Entry::new(key, now) else {
             return;
         };
-        if let Some(directory) = &self.directory {
-            directory.store(&name, &entry, self.capacity);
-        }
+        self.write(&name, Some(&entry));
         self.remember(name, entry);
     }
 
     fn forget(&self, server_name: &ServerName<'_>) {
         let name = canonical(server_name);
         self.entries().remove(&name);
-        if let Some(directory) = &self.directory {
-            directory.remove(&name);
-        }
+        self.write(&name, None);
     }
 }

@@ -14,7 +14,7 @@ const UNFINISHED_PREFIX: &str = ".kemtls-key-";
 const ABANDONED_AFTER: Duration = Duration::from_secs(60 * 60);
 const MAX_FILE_LEN: u64 = 1 << 20;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Directory(PathBuf);
 
 impl Directory {
@@ -34,34 +34,47 @@ impl Directory {
     }
 
     pub(crate) fn load(&self, name: &str) -> Option<Entry> {
-        let path = self.path_of(name);
-        let cause = match read_regular_file(&path) {
+        Some(self.load_file(&self.path_of(name))?.1)
+    }
+
+    /// The newest `capacity` entries, with their names.
+    pub(crate) fn load_all(&self, capacity: usize) -> Vec<(String, Entry)> {
+        let paths = self.list().unwrap_or_else(|error| {
+            tracing::warn!("{:?}: cannot read the key cache: {error}", self.0);
+            Vec::new()
+        });
+        let entries = paths.iter().filter_map(|path| self.load_file(path));
+        entries.take(capacity).collect()
+    }
+
+    fn load_file(&self, path: &Path) -> Option<(String, Entry)> {
+        let cause = match read_regular_file(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
             Err(error) => {
-                tracing::warn!("{path:?}: cannot read the cached key for {name}: {error}");
+                tracing::warn!("{path:?}: cannot read the cached key: {error}");
                 return None;
             }
-            Ok(bytes) => match Entry::from_text(&bytes, name) {
-                Ok(entry) => return Some(entry),
+            Ok(bytes) => match Entry::from_text(&bytes) {
+                Ok((name, entry)) if self.path_of(&name) == path => return Some((name, entry)),
+                Ok(_) => "it is for another server",
                 Err(cause) => cause,
             },
         };
-        tracing::warn!("{path:?}: dropping the cached key for {name}: {cause}");
-        self.remove(name);
+        tracing::warn!("{path:?}: dropping the cached key: {cause}");
+        remove(path);
         None
     }
 
-    pub(crate) fn store(&self, name: &str, entry: &Entry, capacity: usize) {
+    /// Stores an entry, or with `None` removes it.
+    pub(crate) fn write(&self, name: &str, entry: Option<&Entry>, capacity: usize) {
         let path = self.path_of(name);
+        let Some(entry) = entry else {
+            return remove(&path);
+        };
         let written = self.replace(&path, &entry.to_text(name));
         if let Err(error) = written.and_then(|()| self.trim(&path, capacity)) {
             tracing::warn!("{path:?}: cannot cache the key for {name}: {error}");
         }
-    }
-
-    pub(crate) fn remove(&self, name: &str) {
-        // Another process may have been quicker, and an entry that stays is only declined again.
-        let _ = fs::remove_file(self.path_of(name));
     }
 
     /// Not synced: after a power cut, the checksum tells a half-written entry from a whole one.
@@ -72,8 +85,16 @@ impl Directory {
         Ok(())
     }
 
-    /// Removes the oldest entries past `capacity`, and touches no file that is not ours.
+    /// Removes the oldest entries past `capacity`.
     fn trim(&self, newest: &Path, capacity: usize) -> io::Result<()> {
+        let mut paths = self.list()?;
+        paths.sort_by_key(|path| path != newest);
+        paths.iter().skip(capacity).for_each(|path| remove(path));
+        Ok(())
+    }
+
+    /// The entries, newest first. It clears away abandoned files, and touches none that is not ours.
+    fn list(&self) -> io::Result<Vec<PathBuf>> {
         let mut entries = Vec::new();
         for file in fs::read_dir(&self.0)?.flatten() {
             let Ok(modified) = file.metadata().and_then(|metadata| metadata.modified()) else {
@@ -82,18 +103,24 @@ impl Directory {
             let (file_name, path) = (file.file_name(), file.path());
             let file_name = file_name.to_string_lossy();
             if file_name.ends_with(ENTRY_SUFFIX) {
-                entries.push((path == newest, modified, path));
+                entries.push((modified, path));
             } else if file_name.starts_with(UNFINISHED_PREFIX)
                 && modified.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)
             {
-                let _ = fs::remove_file(path);
+                remove(&path);
             }
         }
         entries.sort_unstable();
-        for (.., path) in entries.iter().rev().skip(capacity) {
-            let _ = fs::remove_file(path);
-        }
-        Ok(())
+        Ok(entries.into_iter().rev().map(|(_, path)| path).collect())
+    }
+}
+
+fn remove(path: &Path) {
+    // Another process may have been quicker.
+    if let Err(error) = fs::remove_file(path)
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!("{path:?}: cannot remove it from the key cache: {error}");
     }
 }
 

@@ -72,8 +72,8 @@ impl Entry {
         text
     }
 
-    /// The error says what is wrong with the text.
-    pub(crate) fn from_text(bytes: &[u8], name: &str) -> Result<Self, &'static str> {
+    /// Returns the server's name too. The error says what is wrong with the text.
+    pub(crate) fn from_text(bytes: &[u8]) -> Result<(String, Self), &'static str> {
         const DAMAGED: &str = "it is damaged";
         let text = str::from_utf8(bytes).map_err(|_| DAMAGED)?;
         let mut lines = text.trim_start_matches('\u{feff}').lines();
@@ -84,9 +84,7 @@ impl Entry {
         if field("kemtls-key-cache ")? != FORMAT_VERSION {
             return Err("its format version is unknown");
         }
-        if field("name ")? != name {
-            return Err("it is for another server");
-        }
+        let name = field("name ")?;
         let learned_at = field("learned ")?.parse().map_err(|_| DAMAGED)?;
         let checksum = field("sha256 ")?;
         let early_certificate = match lines.next().map(str::trim) {
@@ -100,7 +98,7 @@ impl Entry {
         let key = key.with_early_certificate(early_certificate);
         let entry = Self { key, learned_at };
         (entry.checksum(name) == checksum)
-            .then_some(entry)
+            .then(|| (name.to_owned(), entry))
             .ok_or(DAMAGED)
     }
 }

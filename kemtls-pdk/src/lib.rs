@@ -33,6 +33,7 @@
 
 #![forbid(unsafe_code)]
 
+mod background;
 mod cache;
 mod directory;
 mod entry;
@@ -40,6 +41,7 @@ mod keyring;
 mod known;
 mod replay;
 
+pub use background::CacheWriter;
 pub use cache::KeyCache;
 pub use keyring::Keyring;
 pub use known::{KnownKeys, read_key};

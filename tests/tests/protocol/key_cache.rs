@@ -229,3 +229,34 @@ fn no_key_is_learned_from_a_server_that_would_refuse_the_early_certificate() {
         connect(&client, &server).assert_works(Mode::Kemtls);
     }
 }
+
+#[test]
+fn in_the_background_no_connection_reads_a_file() {
+    let (pki, directory) = (Pki::default(), tempfile::tempdir().unwrap());
+    let server = serving(&pki.server("ML-KEM-512"));
+    let new_process = || {
+        let cache = KeyCache::in_directory(directory.path()).unwrap();
+        let (cache, writer) = cache.in_background().unwrap();
+        (pki.trusting().key_store(Arc::new(cache)), writer)
+    };
+    let ((first, writer), (started_before, _)) = (new_process(), new_process());
+    connect(&first, &server).assert_works(Mode::Kemtls);
+    connect(&first, &server).assert_works(Mode::KemtlsPdk);
+    drop(writer);
+    // On a loaded machine, the writer may have given up waiting.
+    while in_directory(directory.path())
+        .get(&"localhost".try_into().unwrap(), SystemTime::now())
+        .unwrap()
+        .is_none()
+    {
+        std::thread::yield_now();
+    }
+    let (started_after, _) = new_process();
+    let unaware = Start::default().pair(&started_before, &server).client;
+    assert_eq!(
+        unaware.summary().stored_key(),
+        kemtls_core::OfferStatus::NotOffered
+    );
+    directory.close().unwrap();
+    connect(&started_after, &server).assert_works(Mode::KemtlsPdk);
+}
