@@ -5,6 +5,7 @@
 
 use std::fmt;
 use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use kem_suite::Entropy;
@@ -36,6 +37,9 @@ struct Key {
 }
 
 impl TicketKeys {
+    /// The longest that a ticket is honoured, and so how long a key must open after it last sealed.
+    pub const TICKET_LIFETIME: Duration = Duration::from_millis(AUTHENTICATION_LIFETIME_MILLIS);
+
     /// Random keys that never leave this process. Each seals for 6 hours, and is erased by the
     /// first rotation after its last ticket has expired.
     pub fn rotating() -> Self {

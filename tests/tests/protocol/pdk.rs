@@ -163,6 +163,33 @@ fn a_retired_key_serves_its_own_names_until_its_time_is_up() {
 }
 
 #[test]
+fn a_ring_that_replaces_another_keeps_its_keys_for_the_grace_period() {
+    let (pki, now) = (Pki::default(), SystemTime::now());
+    let [certified, bare, kept] = [(); 3].map(|()| pki.server("ML-KEM-512"));
+    let ring = || Keyring::new().with_credential(kept.clone());
+    let first = ring()
+        .with_credential(certified.clone())
+        .with_key(bare.key().clone());
+    let second = ring().replacing(&first, 2 * DAY, now);
+    let third = ring().replacing(&second, Duration::MAX, now + DAY);
+    let serving = |ring: &Keyring, name: &'static str, days: u32| {
+        [&certified, &bare, &kept].map(|own| {
+            let (key, name) = (own.key().public_key(), name.try_into().unwrap());
+            kemtls_core::PdkKeys::find(ring, &key.fingerprint(), Some(&name), now + days * DAY)
+                .is_some()
+        })
+    };
+    assert_eq!(serving(&third, "localhost", 1), [true; 3]);
+    assert_eq!(serving(&third, "other.example", 1), [false, true, false]);
+    assert_eq!(serving(&third, "localhost", 2), [false, false, true]);
+    assert!(
+        Keyring::new()
+            .replacing(&first, Duration::ZERO, now)
+            .is_empty()
+    );
+}
+
+#[test]
 fn crls_are_honoured_for_hints() {
     let pki = Pki::default();
     let own = pki.server("ML-KEM-512");
