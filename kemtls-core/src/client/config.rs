@@ -6,14 +6,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use kem_certs::pki_types::CertificateDer;
 use kem_certs::{PublicKey, Verifier};
-use kem_suite::{Group, KeyAlgorithm};
+use kem_suite::{Group, KeyAlgorithm, KeyShare};
 
 use super::setbacks::Setbacks;
 use super::trust::RememberedChain;
+use crate::channel::Channel;
 use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::identity::{is_kem, scheme_list};
 use crate::msgs::EncodedCertificate;
-use crate::{ConfigError, KeyStore, SessionStore};
+use crate::{ConfigError, Error, KeyStore, Operation, SessionStore};
 
 /// How a client lets servers authenticate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,6 +53,7 @@ pub(crate) struct ClientSettings {
     pub(crate) schemes: Vec<u16>,
     /// The group whose share goes into the first hello.
     pub(crate) first_share: Option<Group>,
+    pub(super) key_pool: bool,
     pub(super) verifier: Option<Verifier>,
     pub(super) key_store: Option<Arc<dyn KeyStore>>,
     pub(super) sessions: Option<Arc<dyn SessionStore>>,
@@ -60,6 +62,15 @@ pub(crate) struct ClientSettings {
 }
 
 impl ClientSettings {
+    pub(super) fn key_share(&self, group: Group, channel: &mut Channel) -> Result<KeyShare, Error> {
+        Ok(
+            channel.perform(Operation::KeyExchange, |randomness| match self.key_pool {
+                true => randomness.key_share(group),
+                false => group.start_with(randomness),
+            })?,
+        )
+    }
+
     /// The index of the credential for an early `Certificate`.
     pub(super) fn early_identity(&self) -> Option<usize> {
         let mut identities = self.settings.identities.iter();
@@ -89,6 +100,7 @@ pub struct ClientConfigBuilder {
     choices: Choices,
     authentication: Authentication,
     small_first_hello: bool,
+    without_key_pool: bool,
     verifier: Option<Verifier>,
     key_store: Option<Arc<dyn KeyStore>>,
     sessions: Option<Arc<dyn SessionStore>>,
@@ -143,6 +155,16 @@ impl ClientConfigBuilder {
         self
     }
 
+    /// Whether ephemeral keys come from the thread's pool, which makes them in batches. It is on by
+    /// default.
+    ///
+    /// Turn it off in a virtual machine that may be cloned while it runs, or each clone would
+    /// hand out the same keys.
+    pub fn key_pool(mut self, on: bool) -> Self {
+        self.without_key_pool = !on;
+        self
+    }
+
     shared_builder_methods!();
 
     /// Checks the settings against each other.
@@ -171,6 +193,7 @@ impl ClientConfigBuilder {
             schemes: scheme_list(settings.peer_algorithms.iter().copied()),
             first_share: (!self.small_first_hello).then(|| settings.groups[0]),
             settings,
+            key_pool: !self.without_key_pool,
             verifier: self.verifier,
             key_store: self.key_store,
             sessions: self.sessions,

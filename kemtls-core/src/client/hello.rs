@@ -163,7 +163,7 @@ impl AwaitServerHello {
         if sent == Some(group) {
             return Err(Violation::PointlessRetry.into());
         }
-        let share = channel.perform(Operation::KeyExchange, |random| random.key_share(group))?;
+        let share = self.offer.trust.config.0.key_share(group, channel)?;
         self.offer.key_share = Some(share);
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::channel::Channel;
 
 use crate::msgs::{ClientOffer, HEADER_LEN, Outgoing, StoredAuthKey, TicketOffer};
 use crate::schedule::{EarlySecret, Transcript};
-use crate::{Error, Misuse, OfferStatus, Operation, PeerIdentity, Standing, Violation, auth};
+use crate::{Error, Misuse, OfferStatus, PeerIdentity, Standing, Violation, auth};
 
 /// The most that a stored key's ciphertext or a ticket may add to a one-packet hello.
 const ONE_PACKET_ALLOWANCE: usize = 1120;
@@ -45,10 +45,10 @@ impl Offer {
         channel: &mut Channel,
     ) -> Result<Self, Error> {
         let session_id = channel.randomness.array()?;
-        let key_share =
-            trust.config.0.first_share.map(|group| {
-                channel.perform(Operation::KeyExchange, |random| random.key_share(group))
-            });
+        let config = &trust.config.0;
+        let key_share = config
+            .first_share
+            .map(|group| config.key_share(group, channel));
         let key_share = key_share.transpose()?;
         let shortcut = Shortcut::choose(&trust, has_early_data, channel)?;
         channel.client_random = channel.randomness.array()?;

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use kemtls_core::{Alert, Error, KeyStage, Side};
+use kemtls_core::{Alert, Connection, ConnectionOptions, Error, KeyStage, Side};
+use kemtls_tests::pki::Pki;
 use kemtls_tests::wiretap::{CHANGE_CIPHER_SPEC, DATA, Item};
 
 use crate::flood::{CROWDED_HELLOS, FULL, Flood, KIB};
@@ -128,4 +129,23 @@ fn data_and_tickets_have_no_limit_and_do_not_pile_up() {
     // A read that ends inside a record leaves that record's start in the buffer.
     assert_within(BASE + 2 * READ_LEN, data, None);
     assert_within(BASE + 2 * READ_LEN, Flood::tickets(100_000), None);
+}
+
+#[test]
+fn without_the_key_pool_no_key_outlives_its_connection() {
+    for pool in [true, false] {
+        let config = Pki::default().trusting().key_pool(pool).build().unwrap();
+        let start = || {
+            let name = "localhost".try_into().unwrap();
+            Connection::client(&config, name, ConnectionOptions::new(), SystemTime::now()).unwrap();
+        };
+        let left_behind = std::thread::scope(|scope| {
+            let thread = scope.spawn(|| {
+                start();
+                (0..32).any(|_| allocation_counter::measure(start).bytes_current > KIB as i64)
+            });
+            thread.join().unwrap()
+        });
+        assert_eq!(left_behind, pool);
+    }
 }
