@@ -304,3 +304,24 @@ fn every_mode_runs_on_a_stack_of_512_kib() {
         });
     thread.unwrap().join().unwrap();
 }
+
+#[test]
+fn a_clock_before_1970_or_far_ahead_gives_a_handshake_or_an_error_about_time() {
+    let epoch = SystemTime::UNIX_EPOCH;
+    for now in [epoch - 9999 * DAY, epoch + DAY * u32::MAX] {
+        for scenario in scenarios() {
+            let start = Start {
+                now,
+                ..Start::early(scenario.early_data)
+            };
+            let pair = start.run(&scenario.ready_client(), &scenario.server);
+            let alert = pair.client.error().map(|error| error.alert());
+            assert_eq!(
+                alert,
+                (!pair.client.is_confirmed())
+                    .then_some(Some(kemtls_core::Alert::CERTIFICATE_EXPIRED)),
+                "{pair:#?}"
+            );
+        }
+    }
+}
