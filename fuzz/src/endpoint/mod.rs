@@ -170,7 +170,8 @@ impl End {
             tap: Tap::new(side),
             connection: match side {
                 Side::Client => {
-                    Connection::client(&scenario.client, server_name(), options, now()).unwrap()
+                    let config = scenario.client.clone().build().unwrap();
+                    Connection::client(&config, server_name(), options, now()).unwrap()
                 }
                 Side::Server => Connection::server(&scenario.server, options),
             },

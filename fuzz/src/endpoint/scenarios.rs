@@ -18,7 +18,8 @@ use crate::pki::{VERIFIER, credential};
 pub(super) const EARLY_DATA_LIMIT: u32 = 64;
 
 pub(super) struct Scenario {
-    pub(super) client: ClientConfig,
+    /// Built anew for each run, since a configuration remembers the shortcuts that failed.
+    pub(super) client: ClientConfigBuilder,
     pub(super) server: ServerConfig,
     pub(super) mode: Mode,
     pub(super) requires_client: bool,
@@ -170,7 +171,7 @@ impl Draft {
     fn build(self, mode: Mode) -> Scenario {
         let credentials = [self.client_credential, Some(self.server_credential)];
         Scenario {
-            client: self.client.build().unwrap(),
+            client: self.client,
             server: self.server.build().unwrap(),
             mode,
             requires_client: credentials[0].is_some(),
