@@ -10,11 +10,11 @@ use crate::params::Eta;
 use crate::poly::{N, NttPoly, Poly};
 use crate::secret::{Secret, Wipe};
 
-const SHA3_256_RATE: usize = 136;
-const SHA3_512_RATE: usize = 72;
-const SHAKE256_RATE: usize = 136;
-const SHA3_SUFFIX: u8 = 0x06;
-const SHAKE_SUFFIX: u8 = 0x1f;
+pub(crate) const SHA3_256_RATE: usize = 136;
+pub(crate) const SHA3_512_RATE: usize = 72;
+pub(crate) const SHAKE256_RATE: usize = 136;
+pub(crate) const SHA3_SUFFIX: u8 = 0x06;
+pub(crate) const SHAKE_SUFFIX: u8 = 0x1f;
 
 /// The states that take part in one step.
 pub(crate) struct Lanes<'a> {

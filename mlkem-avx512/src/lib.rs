@@ -8,6 +8,7 @@
 //! | stored or passed around | [`EncapsulationKey`], [`DecapsulationKey`] |
 //! | used many times | [`PreparedEncapsulationKey`], [`PreparedDecapsulationKey`] |
 //! | made for one exchange | [`EphemeralKey`], or the cheaper KEMs of [`ind1cca`] |
+//! | on a device with little stack | [`small_stack`] |
 
 #![cfg_attr(not(test), no_std)]
 
@@ -23,6 +24,7 @@ mod params;
 mod pke;
 mod poly;
 mod secret;
+pub mod small_stack;
 
 pub use backend::Backend;
 pub use ephemeral::EphemeralKey;

@@ -3,7 +3,7 @@ use std::hint::black_box;
 use mlkem_avx512::ind1cca::{self, Ch, OneTimeKey, Rh, Transform};
 use mlkem_avx512::{
     BATCH, Backend, DecapsulationKey, EphemeralKey, MlKem512, MlKem768, MlKem1024, ParameterSet,
-    decapsulate, encapsulate,
+    decapsulate, encapsulate, small_stack,
 };
 
 use crate::Taint;
@@ -31,6 +31,11 @@ fn parameter_set<P: ParameterSet>(backend: Backend, taint: &Taint) -> [u8; 32] {
     black_box(public.encapsulate(&coins));
     black_box(public.prepare().encapsulate(&coins));
     let (valid, sent) = encapsulate::<P>(backend, public.as_bytes(), &coins).unwrap();
+    black_box(small_stack::generate::<P>(&seed, &mut expanded.to_vec()).unwrap());
+    let mut again = valid.clone();
+    assert!(
+        small_stack::encapsulate::<P>(public.as_bytes(), &coins, again.as_mut()).unwrap() == sent
+    );
     (taint.public)(valid.as_ref());
     let mut forged = valid.clone();
     forged.as_mut()[0] ^= 1;
@@ -40,6 +45,7 @@ fn parameter_set<P: ParameterSet>(backend: Backend, taint: &Taint) -> [u8; 32] {
         EphemeralKey::<P>::from_seeds_in_place(pool.each_mut(), backend, &[seed; BATCH]);
         for received in [
             decapsulate::<P>(backend, expanded, ciphertext),
+            small_stack::decapsulate::<P>(expanded, ciphertext),
             key.decapsulate(ciphertext),
             key.prepare().decapsulate(ciphertext),
             EphemeralKey::<P>::from_seed(backend, &seed).decapsulate(ciphertext),

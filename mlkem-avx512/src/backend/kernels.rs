@@ -25,7 +25,7 @@ impl Sponge {
 }
 
 /// The kernels of one back end. [`Kernels`] documents them.
-pub(super) trait Implementation: Sync {
+pub(crate) trait Implementation: Sync {
     fn lanes(&self) -> usize;
     fn permute(&self, states: &mut [Option<&mut Sponge>]);
     fn sample_uniform(&self, block: &Sponge, out: &mut [i16; UNIFORM_ROOM]) -> usize;

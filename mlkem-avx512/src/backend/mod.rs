@@ -11,7 +11,8 @@ mod x86;
 use core::fmt;
 use core::str::FromStr;
 
-pub(crate) use kernels::{Kernels, MAX_LANES, SHAKE128_RATE, Sponge, UNIFORM_ROOM};
+pub(crate) use kernels::{Implementation, Kernels, MAX_LANES, SHAKE128_RATE, Sponge, UNIFORM_ROOM};
+pub(crate) use portable::Portable;
 
 use crate::Error;
 
@@ -46,7 +47,7 @@ impl Backend {
     pub const fn portable() -> Self {
         Self {
             name: "portable",
-            kernels: Kernels(&portable::Portable),
+            kernels: Kernels(&Portable),
         }
     }
 

@@ -9,7 +9,23 @@ use crate::params::{Bits, MAX_K, POLY_LEN};
 use crate::poly::{N, NttPoly, Poly};
 use crate::secret::Secret;
 
-pub(super) struct Portable;
+pub(crate) struct Portable;
+
+impl Portable {
+    /// Adds a ∘ b to `sum`, by Algorithms 11 and 12. Takes |c| < 2¹² in `a`, anything in `b` and
+    /// |c| < 8q in `sum`. A product is under 2·2¹²·2498/2¹⁶ + q/2 + 1 < q, and it gives |c| < q.
+    pub(crate) fn add_product(&self, a: &NttPoly, b: &NttPoly, sum: &mut NttPoly) {
+        for (i, gamma) in RADIX_GAMMAS.iter().enumerate() {
+            let (a0, a1) = (i32::from(a.0[2 * i]), i32::from(a.0[2 * i + 1]));
+            let (b0, b1) = (b.0[2 * i], b.0[2 * i + 1]);
+            let add = |c: &mut i16, x: i16, y: i16| {
+                *c = barrett_reduce(*c + montgomery_reduce(a0 * i32::from(x) + a1 * i32::from(y)));
+            };
+            add(&mut sum.0[2 * i], RADIX.times(b0), gamma.times(b1));
+            add(&mut sum.0[2 * i + 1], RADIX.times(b1), RADIX.times(b0));
+        }
+    }
+}
 
 impl Implementation for Portable {
     fn lanes(&self) -> usize {
@@ -78,7 +94,6 @@ impl Implementation for Portable {
 
     /// Algorithms 11 and 12, with one reduction for a whole row.
     fn multiply(&self, matrix: &[NttPoly], vector: &[NttPoly], out: &mut [NttPoly]) {
-        const RADIX: Factor = Factor::new(R);
         // (b₀, γb₁) and (b₁, b₀) of each pair, times 2¹⁶. They serve every row.
         let mut storage = Secret([NttPoly::ZERO; 2 * MAX_K]);
         let (factors, _) = storage.as_chunks_mut::<2>();
@@ -124,6 +139,8 @@ impl Implementation for Portable {
         with_bits!(d, decompress(bytes, out));
     }
 }
+
+const RADIX: Factor = Factor::new(R);
 
 /// γ·2¹⁶ for each pair of coefficients.
 static RADIX_GAMMAS: [Factor; N / 2] = {

@@ -169,3 +169,27 @@ fn a_changed_ciphertext_changes_the_rh_secret_and_fails_the_ch_tag() {
     }
     everywhere!(check);
 }
+
+#[test]
+fn the_small_stack_path_names_each_wrong_length() {
+    use mlkem_avx512::{MlKem512 as P, small_stack};
+
+    let (mut dk, mut c) = ([0; P::DECAPSULATION_KEY_LEN], [0; P::CIPHERTEXT_LEN]);
+    let is_key = |error| matches!(error, Some(Error::KeyLength { .. }));
+    let is_ciphertext = |error| matches!(error, Some(Error::CiphertextLength { .. }));
+    assert!(is_key(
+        small_stack::generate::<P>(&[1; 64], &mut dk[1..]).err()
+    ));
+    let ek = small_stack::generate::<P>(&[1; 64], &mut dk).unwrap();
+    assert!(is_key(
+        small_stack::encapsulate::<P>(&ek[1..], &[2; 32], &mut c).err()
+    ));
+    assert!(is_ciphertext(
+        small_stack::encapsulate::<P>(ek, &[2; 32], &mut c[1..]).err()
+    ));
+    assert!(is_key(small_stack::encapsulation_key::<P>(&dk[1..]).err()));
+    assert!(is_key(small_stack::decapsulate::<P>(&dk[1..], &c).err()));
+    assert!(is_ciphertext(
+        small_stack::decapsulate::<P>(&dk, &c[1..]).err()
+    ));
+}

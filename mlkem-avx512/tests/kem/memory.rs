@@ -4,11 +4,12 @@ use std::hint::black_box;
 
 use mlkem_avx512::ind1cca::{self, Ch, OneTimeKey};
 use mlkem_avx512::{
-    Backend, DecapsulationKey, EphemeralKey, ParameterSet, decapsulate, encapsulate,
+    Backend, DecapsulationKey, EphemeralKey, ParameterSet, decapsulate, encapsulate, small_stack,
 };
 
 /// The thread stacks that docs/ml-kem.md promises are enough, in KiB.
 const SINGLE_STACK: usize = if cfg!(debug_assertions) { 256 } else { 64 };
+const SMALL_STACK: usize = if cfg!(debug_assertions) { 64 } else { 28 };
 const IN_PLACE_STACK: usize = if cfg!(debug_assertions) { 256 } else { 128 };
 const BATCH_STACK: usize = if cfg!(debug_assertions) { 512 } else { 256 };
 
@@ -53,6 +54,12 @@ fn for_each_operation<P: ParameterSet>(backend: Backend, run: &dyn Fn(&str, usiz
         let (ciphertext, sent) =
             ind1cca::encapsulate::<P, Ch>(backend, key.encapsulation_key(), &seed).unwrap();
         assert_eq!(key.decapsulate(ciphertext.as_ref()), Ok(sent));
+    });
+    run("small stack", SMALL_STACK, &|| {
+        let (mut dk, mut c) = (dk.to_vec(), c.to_vec());
+        keep(&small_stack::generate::<P>(&seed, &mut dk));
+        keep(&small_stack::encapsulate::<P>(ek, &coins, &mut c));
+        keep(&small_stack::decapsulate::<P>(&dk, &c));
     });
     run("batch", BATCH_STACK, &|| {
         keep(&DecapsulationKey::<P>::from_seeds(backend, &[seed; 8]))

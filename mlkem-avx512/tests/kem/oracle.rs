@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use ml_kem::{Decapsulate, KeyExport};
-use mlkem_avx512::{DecapsulationKey, EphemeralKey, decapsulate};
+use mlkem_avx512::{DecapsulationKey, EphemeralKey, ParameterSet, decapsulate, small_stack};
 
 use crate::{backends, random};
 
@@ -28,6 +28,11 @@ macro_rules! agrees_with_ml_kem {
                 }
                 let rejected = theirs.decapsulate(&corrupted);
 
+                let (mut dk, mut c) = ([0; Ours::DECAPSULATION_KEY_LEN], [0; Ours::CIPHERTEXT_LEN]);
+                let ek = small_stack::generate::<Ours>(&seed, &mut dk).unwrap();
+                let k = small_stack::encapsulate::<Ours>(ek, &coins, &mut c).unwrap();
+                assert_eq!((&c[..], k.as_ref()), (&ciphertext[..], &secret[..]));
+
                 for backend in backends() {
                     let ours = DecapsulationKey::<Ours>::from_seed(backend, &seed);
                     let public = ours.encapsulation_key();
@@ -43,6 +48,7 @@ macro_rules! agrees_with_ml_kem {
                     }
                     for (c, expected) in [(&ciphertext, &secret), (&corrupted, &rejected)] {
                         for k in [
+                            small_stack::decapsulate::<Ours>(&dk, c),
                             ours.decapsulate(c),
                             ours.prepare().decapsulate(c),
                             decapsulate::<Ours>(backend, ours.as_expanded(), c),

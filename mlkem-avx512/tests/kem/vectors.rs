@@ -5,6 +5,7 @@ use std::path::Path;
 use mlkem_avx512::ind1cca::{self, Ch, OneTimeKey, Rh, Transform};
 use mlkem_avx512::{
     Backend, DecapsulationKey, EncapsulationKey, ParameterSet, decapsulate, encapsulate,
+    small_stack,
 };
 use serde_json::Value;
 
@@ -45,6 +46,10 @@ fn key_generation<P: ParameterSet>(backend: Backend, file: &Value) {
             case["tcId"]
         );
         assert_eq!(key.encapsulation_key().as_bytes(), bytes(case, "ek"));
+        let mut dk = vec![0; P::DECAPSULATION_KEY_LEN];
+        let ek = small_stack::generate::<P>(&array(case, &["d", "z"]), &mut dk);
+        assert_eq!(ek.unwrap(), bytes(case, "ek"));
+        assert_eq!(dk, bytes(case, "dk"));
     }
 }
 
@@ -59,12 +64,16 @@ fn encapsulation_and_decapsulation<P: ParameterSet>(backend: Backend, file: &Val
                     encapsulate::<P>(backend, &bytes(case, "ek"), &array(case, &["m"])).unwrap();
                 assert_eq!(c.as_ref(), bytes(case, "c"), "{place}");
                 assert_eq!(k.as_ref(), bytes(case, "k"), "{place}");
+                let (ek, mut small) = (bytes(case, "ek"), vec![0; P::CIPHERTEXT_LEN]);
+                let sent = small_stack::encapsulate::<P>(&ek, &array(case, &["m"]), &mut small);
+                assert_eq!((sent, &small[..]), (Ok(k), c.as_ref()), "{place}");
             }
             "decapsulation" => {
                 let (dk, c) = (bytes(case, "dk"), bytes(case, "c"));
                 let key = DecapsulationKey::<P>::from_expanded(backend, &dk).unwrap();
                 for k in [
                     decapsulate::<P>(backend, &dk, &c),
+                    small_stack::decapsulate::<P>(&dk, &c),
                     key.decapsulate(&c),
                     key.prepare().decapsulate(&c),
                 ] {
@@ -74,6 +83,7 @@ fn encapsulation_and_decapsulation<P: ParameterSet>(backend: Backend, file: &Val
             "encapsulationKeyCheck" => {
                 let key = EncapsulationKey::<P>::from_bytes(backend, &bytes(case, "ek"));
                 assert_eq!(key.is_ok(), case["testPassed"], "{place}");
+                assert_eq!(small_stack::check::<P>(&bytes(case, "ek")), key.map(drop));
             }
             "decapsulationKeyCheck" => {
                 let dk = bytes(case, "dk");
@@ -81,6 +91,10 @@ fn encapsulation_and_decapsulation<P: ParameterSet>(backend: Backend, file: &Val
                 let used = decapsulate::<P>(backend, &dk, &vec![0; P::CIPHERTEXT_LEN]);
                 assert_eq!(key.is_ok(), case["testPassed"], "{place}");
                 assert_eq!(used.is_ok(), case["testPassed"], "{place}");
+                assert_eq!(
+                    small_stack::decapsulate::<P>(&dk, &vec![0; P::CIPHERTEXT_LEN]),
+                    used
+                );
             }
             other => panic!("unknown function {other}"),
         }
