@@ -6,11 +6,10 @@ use std::sync::Arc;
 use crate::error::check_len;
 use crate::kems::{LongTerm, LongTermKey, PreparedKey, Sizes};
 use crate::key_algorithm::KeyEncoding;
-use crate::names::{Row, handle_traits};
+use crate::names::handle_traits;
 use crate::private_key::{Loaded, StoredKey};
 use crate::{
     Entropy, Error, KeyUsage, PrivateKeyFormat, PrivateKeyParts, SharedSecret, SystemEntropy, hpke,
-    register, table,
 };
 
 /// A certificate holds at most 64 KiB, and needs room for names and a signature.
@@ -21,16 +20,6 @@ const MAX_CERTIFIED_KEY_LEN: usize = 48 * 1024;
 pub struct AuthKem(pub(crate) &'static AuthRow);
 
 impl AuthKem {
-    /// Every authentication KEM of this build, in the default order of preference.
-    pub fn all() -> Vec<Self> {
-        Self::built().collect()
-    }
-
-    /// The KEM with this `SignatureScheme` code point.
-    pub fn from_scheme(scheme: u16) -> Option<Self> {
-        Self::rows().find(|kem| kem.scheme() == scheme && kem.is_built())
-    }
-
     /// The name, such as `ML-KEM-768`.
     pub fn name(self) -> &'static str {
         self.0.name
@@ -64,25 +53,6 @@ impl AuthKem {
     /// The length of an encapsulation.
     pub fn ciphertext_len(self) -> usize {
         self.0.sizes.ciphertext
-    }
-}
-
-impl Row for AuthKem {
-    const KIND: &'static str = "authentication KEM";
-
-    fn rows() -> impl Iterator<Item = Self> {
-        table::AUTH_KEMS
-            .iter()
-            .copied()
-            .chain(register::AUTH_KEMS.iter())
-    }
-
-    fn row_name(self) -> &'static str {
-        self.name()
-    }
-
-    fn is_built(self) -> bool {
-        self.0.kem.is_built()
     }
 }
 

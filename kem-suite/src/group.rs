@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use crate::error::check_len;
 use crate::kems::{Ephemeral, EphemeralKey, Sizes};
-use crate::names::{PRIVATE_USE, Row, handle_traits};
-use crate::{Entropy, Error, Security, SharedSecret, SystemEntropy, pool, register, table};
+use crate::names::{PRIVATE_USE, handle_traits};
+use crate::{Entropy, Error, Security, SharedSecret};
 
 /// A TLS `NamedGroup`: a way to agree on an ephemeral secret.
 ///
@@ -16,16 +16,6 @@ use crate::{Entropy, Error, Security, SharedSecret, SystemEntropy, pool, registe
 pub struct Group(pub(crate) &'static GroupRow);
 
 impl Group {
-    /// Every group of this build, in the default order of preference.
-    pub fn all() -> Vec<Self> {
-        Self::built().collect()
-    }
-
-    /// The group with this `NamedGroup` code point.
-    pub fn from_code(code: u16) -> Option<Self> {
-        Self::rows().find(|group| group.code() == code && group.is_built())
-    }
-
     /// The name, such as `X25519MLKEM768`.
     pub fn name(self) -> &'static str {
         self.0.name
@@ -66,15 +56,6 @@ impl Group {
         self.0.main.kem.batch_size()
     }
 
-    /// Makes the client's share from system entropy, through this thread's key pool.
-    ///
-    /// The pool never makes more keys at once than the thread has already used, so a single
-    /// connection pays for no batch. Each key is handed out once, and a forked child discards the
-    /// keys that it inherited.
-    pub fn start(self) -> Result<KeyShare, Error> {
-        self.share_from(pool::take(self.0.main)?, &mut SystemEntropy)
-    }
-
     /// Makes the client's share from `entropy`, without the pool.
     pub fn start_with(self, entropy: &mut dyn Entropy) -> Result<KeyShare, Error> {
         self.share_from(self.0.main.kem.generate(entropy)?, entropy)
@@ -111,7 +92,7 @@ impl Group {
         Ok((reply, secret))
     }
 
-    fn share_from(
+    pub(crate) fn share_from(
         self,
         main: Box<dyn EphemeralKey>,
         entropy: &mut dyn Entropy,
@@ -132,22 +113,6 @@ impl Group {
             main,
             hybrid,
         })
-    }
-}
-
-impl Row for Group {
-    const KIND: &'static str = "group";
-
-    fn rows() -> impl Iterator<Item = Self> {
-        table::GROUPS.iter().copied().chain(register::GROUPS.iter())
-    }
-
-    fn row_name(self) -> &'static str {
-        self.name()
-    }
-
-    fn is_built(self) -> bool {
-        self.0.main.kem.is_built()
     }
 }
 
@@ -218,11 +183,7 @@ impl KeyShare {
 #[cfg(feature = "rustls-0_23")]
 impl KeyShare {
     pub(crate) fn curve_share(&self) -> Option<(Group, &[u8])> {
-        let curve = self.group.0.curve?;
-        let group = table::GROUPS
-            .iter()
-            .copied()
-            .find(|group| group.name() == curve.name)?;
+        let group = self.group.0.curve?.name.parse().ok()?;
         Some((group, self.hybrid.as_ref()?.curve.public_key()))
     }
 
@@ -264,7 +225,7 @@ pub(crate) struct GroupRow {
     name: &'static str,
     code: u16,
     /// The only part, or a hybrid's post-quantum one.
-    main: &'static Part,
+    pub(crate) main: &'static Part,
     curve: Option<&'static Part>,
     order: Order,
 }

@@ -1,10 +1,8 @@
 //! What certificates and key files need to know about the algorithm of a long-term key.
 
 use std::fmt;
-use std::str::FromStr;
 
-use crate::names::Row;
-use crate::{AuthKem, Error, PrivateKeyFormat, SignatureAlgorithm};
+use crate::{AuthKem, PrivateKeyFormat, SignatureAlgorithm};
 
 /// The algorithm of a long-term key. Each kind has its own handshake, and there will be no third.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,22 +14,6 @@ pub enum KeyAlgorithm {
 }
 
 impl KeyAlgorithm {
-    /// Every algorithm of this build, the KEMs first.
-    pub fn all() -> Vec<Self> {
-        Self::built().collect()
-    }
-
-    /// The algorithm whose [`algorithm_id`](Self::algorithm_id) is `id`.
-    ///
-    /// RSA keys of all sizes share one identifier, which gives [`SignatureAlgorithm::RSA_2048`].
-    /// A key that is then loaded reports its own size.
-    pub fn from_algorithm_id(id: &[u8]) -> Result<Self, Error> {
-        Self::rows()
-            .find(|algorithm| algorithm.algorithm_id() == id)
-            .ok_or(Error::UnknownKeyAlgorithm)?
-            .if_built()
-    }
-
     /// The name, such as `ML-KEM-768`.
     pub fn name(self) -> &'static str {
         match self {
@@ -88,27 +70,6 @@ impl KeyAlgorithm {
     }
 }
 
-impl Row for KeyAlgorithm {
-    const KIND: &'static str = "key algorithm";
-
-    fn rows() -> impl Iterator<Item = Self> {
-        AuthKem::rows()
-            .map(Self::Kem)
-            .chain(SignatureAlgorithm::rows().map(Self::Signature))
-    }
-
-    fn row_name(self) -> &'static str {
-        self.name()
-    }
-
-    fn is_built(self) -> bool {
-        match self {
-            Self::Kem(kem) => kem.is_built(),
-            Self::Signature(algorithm) => algorithm.is_built(),
-        }
-    }
-}
-
 impl From<AuthKem> for KeyAlgorithm {
     fn from(kem: AuthKem) -> Self {
         Self::Kem(kem)
@@ -118,15 +79,6 @@ impl From<AuthKem> for KeyAlgorithm {
 impl From<SignatureAlgorithm> for KeyAlgorithm {
     fn from(algorithm: SignatureAlgorithm) -> Self {
         Self::Signature(algorithm)
-    }
-}
-
-/// Ignores case, hyphens and underscores.
-impl FromStr for KeyAlgorithm {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Self::named(name)
     }
 }
 

@@ -21,10 +21,12 @@ mod group;
 mod hpke;
 mod kems;
 mod key_algorithm;
+mod lookup;
 mod names;
 mod pool;
 mod private_key;
 pub mod register;
+mod registry;
 #[cfg(feature = "rustls-0_23")]
 pub mod rustls;
 mod secret;

@@ -7,14 +7,25 @@ use std::cell::RefCell;
 
 use crate::group::Part;
 use crate::kems::EphemeralKey;
-use crate::{Error, SystemEntropy};
+use crate::{Error, Group, KeyShare, SystemEntropy};
 
 thread_local! {
     static POOL: RefCell<Pool> = RefCell::new(Pool::new());
 }
 
+impl Group {
+    /// Makes the client's share from system entropy, through this thread's key pool.
+    ///
+    /// The pool never makes more keys at once than the thread has already used, so a single
+    /// connection pays for no batch. Each key is handed out once, and a forked child discards the
+    /// keys that it inherited.
+    pub fn start(self) -> Result<KeyShare, Error> {
+        self.share_from(take(self.0.main)?, &mut SystemEntropy)
+    }
+}
+
 /// A key that nobody else gets.
-pub(crate) fn take(part: &'static Part) -> Result<Box<dyn EphemeralKey>, Error> {
+fn take(part: &'static Part) -> Result<Box<dyn EphemeralKey>, Error> {
     if part.kem.batch_size() > 1 {
         // The pool is gone while its thread exits, and busy if a registered KEM calls back.
         let pooled = POOL.try_with(|pool| Some(pool.try_borrow_mut().ok()?.take(part)));

@@ -69,15 +69,15 @@
 //! ```
 
 use std::ops::RangeInclusive;
-use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::auth::AuthRow;
 use crate::group::{GroupRow, Order, Part};
-use crate::kems::Sizes;
 use crate::kems::foreign::Foreign;
+pub use crate::kems::foreign::{Kem, KemSizes};
 use crate::key_algorithm::AlgorithmId;
-use crate::names::{Row, same_name};
-use crate::{AuthKem, Entropy, Error, Group, KeyAlgorithm, Security, table};
+use crate::lookup::{Row, same_name};
+use crate::registry::{AUTH_KEMS, GROUPS};
+use crate::{AuthKem, Error, Group, KeyAlgorithm, Security, table};
 
 const GROUP_CODES: RangeInclusive<u16> = 0xFEB0..=0xFEDF;
 const SCHEMES: RangeInclusive<u16> = 0xFE80..=0xFE9F;
@@ -85,96 +85,6 @@ const SECRET_LENS: RangeInclusive<usize> = 16..=64;
 
 /// A share or a ciphertext must leave room for the rest of a 64 KiB handshake message.
 const MAX_SENT_LEN: usize = 60_000;
-
-/// A post-quantum KEM whose keys are byte strings of fixed lengths.
-///
-/// Every slice has exactly the length that [`sizes`](Self::sizes) gives, and the caller wipes
-/// private keys and secrets. Public keys and ciphertexts come from the network: refuse a bad one
-/// with [`Error::InvalidPublicKey`] or [`Error::InvalidCiphertext`], and never panic.
-pub trait Kem: Send + Sync {
-    /// The lengths of the KEM's objects, which never change.
-    fn sizes(&self) -> KemSizes;
-
-    /// The security notion. Only [`Security::IndCca`] can authenticate.
-    fn security(&self) -> Security;
-
-    /// Makes a key pair.
-    fn generate(
-        &self,
-        entropy: &mut dyn Entropy,
-        public_key: &mut [u8],
-        private_key: &mut [u8],
-    ) -> Result<(), Error>;
-
-    /// Makes a ciphertext and its secret for a key that passed
-    /// [`check_public_key`](Self::check_public_key).
-    fn encapsulate(
-        &self,
-        public_key: &[u8],
-        entropy: &mut dyn Entropy,
-        ciphertext: &mut [u8],
-        secret: &mut [u8],
-    ) -> Result<(), Error>;
-
-    /// Recovers the secret from a ciphertext.
-    fn decapsulate(
-        &self,
-        private_key: &[u8],
-        ciphertext: &[u8],
-        secret: &mut [u8],
-    ) -> Result<(), Error>;
-
-    /// The input check on a peer's key. By default every string of the right length is a key.
-    fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
-        let _ = public_key;
-        Ok(())
-    }
-
-    /// The most keys that are worth making at once. Above 1, the key pool serves the KEM.
-    fn batch_size(&self) -> usize {
-        1
-    }
-
-    /// Makes up to [`batch_size`](Self::batch_size) independent key pairs, laid end to end in the
-    /// two buffers.
-    fn generate_batch(
-        &self,
-        entropy: &mut dyn Entropy,
-        public_keys: &mut [u8],
-        private_keys: &mut [u8],
-    ) -> Result<(), Error> {
-        let sizes = self.sizes();
-        public_keys
-            .chunks_mut(sizes.public_key)
-            .zip(private_keys.chunks_mut(sizes.private_key))
-            .try_for_each(|(public, private)| self.generate(entropy, public, private))
-    }
-}
-
-/// The lengths of a KEM's objects, in bytes.
-///
-/// It will get no further fields. What else a KEM may have to state will be a provided method of [`Kem`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct KemSizes {
-    /// A public key; at most 60,000 in a group.
-    pub public_key: usize,
-    /// A private key.
-    pub private_key: usize,
-    /// A ciphertext; at most 60,000.
-    pub ciphertext: usize,
-    /// A shared secret; from 16 to 64.
-    pub secret: usize,
-}
-
-impl KemSizes {
-    pub(crate) const fn public(self) -> Sizes {
-        Sizes {
-            public_key: self.public_key,
-            ciphertext: self.ciphertext,
-            secret: self.secret,
-        }
-    }
-}
 
 /// Adds a group that consists of `kem` alone.
 ///
@@ -324,37 +234,4 @@ fn refuse<T>(reason: String) -> Result<T, Error> {
 
 fn leak<T>(row: T) -> &'static T {
     Box::leak(Box::new(row))
-}
-
-pub(crate) static GROUPS: Registry<Group> = Registry::new();
-pub(crate) static AUTH_KEMS: Registry<AuthKem> = Registry::new();
-
-/// A list that only grows. Every hello reads it, so reading takes no lock.
-pub(crate) struct Registry<T> {
-    /// One for each code point of the larger range.
-    slots: [OnceLock<T>; 48],
-    writer: Mutex<()>,
-}
-
-impl<T: Copy> Registry<T> {
-    const fn new() -> Self {
-        Self {
-            slots: [const { OnceLock::new() }; _],
-            writer: Mutex::new(()),
-        }
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = T> {
-        self.slots.iter().map_while(|slot| slot.get().copied())
-    }
-
-    /// Runs `make` while no other writer does, so that what it finds free stays free.
-    fn add(&self, make: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-        let _writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
-        let row = make()?;
-        match self.slots.iter().find(|slot| slot.get().is_none()) {
-            Some(slot) => Ok(*slot.get_or_init(|| row)),
-            None => refuse("the table is full".to_owned()),
-        }
-    }
 }

@@ -7,10 +7,10 @@ use rustls_pki_types::SignatureVerificationAlgorithm;
 
 use crate::error::check_len;
 use crate::key_algorithm::{AlgorithmId, KeyEncoding};
-use crate::names::{PRIVATE_USE, Row, handle_traits};
+use crate::names::{PRIVATE_USE, handle_traits};
 use crate::private_key::{Loaded, StoredKey};
-use crate::signatures::{Family, Signer, rsa};
-use crate::{Error, PrivateKeyParts, table};
+use crate::signatures::{Family, Signer};
+use crate::{Error, PrivateKeyParts};
 
 /// A kind of signing key.
 ///
@@ -20,11 +20,6 @@ use crate::{Error, PrivateKeyParts, table};
 pub struct SignatureAlgorithm(pub(crate) &'static SignatureRow);
 
 impl SignatureAlgorithm {
-    /// Every signature algorithm of this build, in the default order of preference.
-    pub fn all() -> Vec<Self> {
-        Self::built().collect()
-    }
-
     /// The name, such as `ML-DSA-65`.
     pub fn name(self) -> &'static str {
         self.0.name
@@ -84,31 +79,9 @@ impl SignatureAlgorithm {
                 Some(4) => check_len(self.name(), "public key", 1 + 2 * field_len, public_key)?,
                 _ => return Err(Error::InvalidPublicKey("it is not an encoded point")),
             },
-            PublicKeyShape::Rsa { .. } => {
-                let found = rsa::modulus_bits(public_key)?;
-                return Self::rows()
-                    .filter(|row| matches!(row.0.public_key, PublicKeyShape::Rsa { bits } if bits <= found))
-                    .last()
-                    .ok_or(Error::InvalidPublicKey("an RSA key needs at least 2048 bits"));
-            }
+            PublicKeyShape::Sized { row_of } => return row_of(public_key),
         }
         Ok(self)
-    }
-}
-
-impl Row for SignatureAlgorithm {
-    const KIND: &'static str = "signature algorithm";
-
-    fn rows() -> impl Iterator<Item = Self> {
-        table::SIGNATURES.iter().copied()
-    }
-
-    fn row_name(self) -> &'static str {
-        self.name()
-    }
-
-    fn is_built(self) -> bool {
-        self.0.family.is_built()
     }
 }
 
@@ -247,6 +220,11 @@ pub(crate) struct SignatureRow {
 
 pub(crate) enum PublicKeyShape {
     Bytes(usize),
-    Point { field_len: usize },
-    Rsa { bits: usize },
+    Point {
+        field_len: usize,
+    },
+    /// Several rows share the key's identifier, and its size chooses among them.
+    Sized {
+        row_of: fn(&[u8]) -> Result<SignatureAlgorithm, Error>,
+    },
 }

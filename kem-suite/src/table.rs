@@ -17,12 +17,12 @@ use crate::group::{GroupRow, Part};
 use crate::hpke::Kdf::{HkdfSha256, HkdfSha384};
 use crate::hpke::{Kdf, Suite};
 use crate::kems::curve::{Curve, DhKem};
+use crate::kems::foreign::KemSizes;
 use crate::kems::liboqs::liboqs_kem;
 use crate::kems::sntrup::Sntrup;
 use crate::kems::xwing::XWing;
 use crate::kems::{Ephemeral, LongTerm, Sizes, mlkem};
 use crate::key_algorithm::{AlgorithmId, KeyEncoding};
-use crate::register::KemSizes;
 use crate::signatures::curve::{Ecdsa, Ed25519};
 use crate::signatures::falcon::Falcon;
 use crate::signatures::mldsa::MlDsa;
@@ -30,7 +30,7 @@ use crate::signatures::rsa::{self, Rsa};
 use crate::signatures::slhdsa::SlhDsa;
 use crate::signatures::{Family, Verifier};
 use crate::signing::{PublicKeyShape, SignatureRow};
-use crate::{AuthKem, Group, KeyUsage, PrivateKeyFormat, Security, SignatureAlgorithm};
+use crate::{AuthKem, Error, Group, KeyUsage, PrivateKeyFormat, Security, SignatureAlgorithm};
 
 /// Lists the rows of one kind. Those that every build has also become constants of `$handle`.
 macro_rules! rows {
@@ -343,11 +343,11 @@ rows! {
             &Ecdsa(&aws::ECDSA_P521_SHA512_ASN1_SIGNING));
 
         /// RSA with 2048 to 3071 bits.
-        RSA_2048 = rsa("RSA-2048", 2048, &Rsa(KeySize::Rsa2048));
+        RSA_2048 = rsa("RSA-2048", &Rsa(KeySize::Rsa2048));
         /// RSA with 3072 to 4095 bits.
-        RSA_3072 = rsa("RSA-3072", 3072, &Rsa(KeySize::Rsa3072));
+        RSA_3072 = rsa("RSA-3072", &Rsa(KeySize::Rsa3072));
         /// RSA with 4096 to 8192 bits.
-        RSA_4096 = rsa("RSA-4096", 4096, &Rsa(KeySize::Rsa4096));
+        RSA_4096 = rsa("RSA-4096", &Rsa(KeySize::Rsa4096));
     } with_oqs {
         falcon!("Falcon-512", 0xFED7, "1.3.9999.3.11", 512, 897);
         falcon!("Falcon-1024", 0xFEDA, "1.3.9999.3.14", 1024, 1793);
@@ -465,7 +465,7 @@ const fn ecdsa(
     }
 }
 
-const fn rsa(name: &'static str, bits: usize, family: &'static Rsa) -> SignatureRow {
+const fn rsa(name: &'static str, family: &'static Rsa) -> SignatureRow {
     use rsa::{PKCS1_SHA256, PKCS1_SHA384, PKCS1_SHA512, PSS_SHA256, PSS_SHA384, PSS_SHA512};
     const VERIFIERS: Verifiers = &[
         verify::RSA_PSS_2048_8192_SHA256_LEGACY_KEY,
@@ -486,7 +486,7 @@ const fn rsa(name: &'static str, bits: usize, family: &'static Rsa) -> Signature
             id: AlgorithmId::new(oid).and_null(),
             format: Bare,
         },
-        public_key: PublicKeyShape::Rsa { bits },
+        public_key: PublicKeyShape::Sized { row_of: rsa_row },
         handshake_schemes: &[PSS_SHA256, PSS_SHA384, PSS_SHA512],
         certificate_schemes: &[
             PKCS1_SHA256,
@@ -500,5 +500,16 @@ const fn rsa(name: &'static str, bits: usize, family: &'static Rsa) -> Signature
         verifiers: VERIFIERS,
         post_quantum: false,
         family,
+    }
+}
+
+fn rsa_row(public_key: &[u8]) -> Result<SignatureAlgorithm, Error> {
+    match rsa::modulus_bits(public_key)? {
+        4096.. => Ok(SignatureAlgorithm::RSA_4096),
+        3072.. => Ok(SignatureAlgorithm::RSA_3072),
+        2048.. => Ok(SignatureAlgorithm::RSA_2048),
+        _ => Err(Error::InvalidPublicKey(
+            "an RSA key needs at least 2048 bits",
+        )),
     }
 }

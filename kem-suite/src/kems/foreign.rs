@@ -2,10 +2,99 @@
 
 use zeroize::Zeroizing;
 
-use super::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey};
+use super::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey, Sizes};
 use crate::private_key::{Loaded, SecretBytes, StoredKey, check_private_len};
-use crate::register::Kem;
-use crate::{Entropy, Error, PrivateKeyParts};
+use crate::{Entropy, Error, PrivateKeyParts, Security};
+
+/// A post-quantum KEM whose keys are byte strings of fixed lengths.
+///
+/// Every slice has exactly the length that [`sizes`](Self::sizes) gives, and the caller wipes
+/// private keys and secrets. Public keys and ciphertexts come from the network: refuse a bad one
+/// with [`Error::InvalidPublicKey`] or [`Error::InvalidCiphertext`], and never panic.
+pub trait Kem: Send + Sync {
+    /// The lengths of the KEM's objects, which never change.
+    fn sizes(&self) -> KemSizes;
+
+    /// The security notion. Only [`Security::IndCca`] can authenticate.
+    fn security(&self) -> Security;
+
+    /// Makes a key pair.
+    fn generate(
+        &self,
+        entropy: &mut dyn Entropy,
+        public_key: &mut [u8],
+        private_key: &mut [u8],
+    ) -> Result<(), Error>;
+
+    /// Makes a ciphertext and its secret for a key that passed
+    /// [`check_public_key`](Self::check_public_key).
+    fn encapsulate(
+        &self,
+        public_key: &[u8],
+        entropy: &mut dyn Entropy,
+        ciphertext: &mut [u8],
+        secret: &mut [u8],
+    ) -> Result<(), Error>;
+
+    /// Recovers the secret from a ciphertext.
+    fn decapsulate(
+        &self,
+        private_key: &[u8],
+        ciphertext: &[u8],
+        secret: &mut [u8],
+    ) -> Result<(), Error>;
+
+    /// The input check on a peer's key. By default every string of the right length is a key.
+    fn check_public_key(&self, public_key: &[u8]) -> Result<(), Error> {
+        let _ = public_key;
+        Ok(())
+    }
+
+    /// The most keys that are worth making at once. Above 1, the key pool serves the KEM.
+    fn batch_size(&self) -> usize {
+        1
+    }
+
+    /// Makes up to [`batch_size`](Self::batch_size) independent key pairs, laid end to end in the
+    /// two buffers.
+    fn generate_batch(
+        &self,
+        entropy: &mut dyn Entropy,
+        public_keys: &mut [u8],
+        private_keys: &mut [u8],
+    ) -> Result<(), Error> {
+        let sizes = self.sizes();
+        public_keys
+            .chunks_mut(sizes.public_key)
+            .zip(private_keys.chunks_mut(sizes.private_key))
+            .try_for_each(|(public, private)| self.generate(entropy, public, private))
+    }
+}
+
+/// The lengths of a KEM's objects, in bytes.
+///
+/// It will get no further fields. What else a KEM may have to state will be a provided method of [`Kem`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KemSizes {
+    /// A public key; at most 60,000 in a group.
+    pub public_key: usize,
+    /// A private key.
+    pub private_key: usize,
+    /// A ciphertext; at most 60,000.
+    pub ciphertext: usize,
+    /// A shared secret; from 16 to 64.
+    pub secret: usize,
+}
+
+impl KemSizes {
+    pub(crate) const fn public(self) -> Sizes {
+        Sizes {
+            public_key: self.public_key,
+            ciphertext: self.ciphertext,
+            secret: self.secret,
+        }
+    }
+}
 
 pub(crate) struct Foreign(pub(crate) &'static dyn Kem);
 

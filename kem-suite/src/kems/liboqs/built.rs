@@ -4,7 +4,7 @@ use std::thread;
 
 use zeroize::Zeroizing;
 
-use crate::register::{Kem, KemSizes};
+use crate::kems::foreign::{Kem, KemSizes};
 use crate::{Entropy, Error, Security};
 
 /// Classic McEliece's key generation keeps a matrix larger than its public key on the stack,
