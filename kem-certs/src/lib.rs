@@ -14,6 +14,7 @@
 
 #[doc(hidden)]
 pub mod atomic;
+mod certified;
 mod chain;
 mod credential;
 mod crl;
@@ -31,6 +32,7 @@ mod text;
 mod verify;
 mod x509;
 
+pub use certified::Certified;
 pub use credential::Credential;
 pub use crl::{CrlInfo, Revocation, RevocationReason};
 pub use document::{Document, DocumentKind};

@@ -26,7 +26,8 @@ impl Credential {
         now: UnixTime,
     ) -> Result<UnixTime, VerifyError> {
         let certs = chain::parse_all(self.chain()).map_err(VerifyError::malformed)?;
-        let own_roots = chain::parse_all(self.roots()).map_err(VerifyError::malformed)?;
+        let own_roots =
+            chain::parse_all(self.certified().roots()).map_err(VerifyError::malformed)?;
         let leaf = &certs[0];
         checks::leaf_key(leaf)?;
         let root_of = |cert: &Cert<'_>| {
@@ -77,7 +78,7 @@ impl Credential {
 
     /// Fails if this chain is a bare leaf of an intermediate that `old` sends, and that is valid.
     pub fn check_replaces(&self, old: &Credential, now: UnixTime) -> Result<(), VerifyError> {
-        let ([leaf], []) = (self.chain(), self.roots()) else {
+        let ([leaf], []) = (self.chain(), self.certified().roots()) else {
             return Ok(());
         };
         let leaf = Cert::parse(leaf).map_err(VerifyError::malformed)?;
