@@ -18,7 +18,8 @@ use crate::{
     verify,
 };
 
-const MAX_LEN: u64 = 16 << 20;
+/// The size of the largest file that is read, in bytes.
+pub const MAX_LEN: u64 = 16 << 20;
 
 /// Reads a chain and its private key, which may be in the same file. See [`Credential::new`].
 pub fn credential(
@@ -135,7 +136,14 @@ pub fn passphrase(path: impl AsRef<Path>) -> Result<Zeroizing<Vec<u8>>, Error> {
 
 /// Reads a public key, or the key of a chain's leaf. See [`PublicKey::parse`].
 pub fn public_key(path: impl AsRef<Path>) -> Result<PublicKey, Error> {
-    read(path, PublicKey::parse)
+    read(&path, |file| {
+        let key = PublicKey::parse(file)?;
+        if let Ok(bundle) = certificates_of(path.as_ref(), file) {
+            let chains = chain::chains(&chain::parse_all(&bundle)?, Some(key.spki()), x509::now())?;
+            warn_of_unrelated(path.as_ref(), &bundle, chains.iter().flatten());
+        }
+        Ok(key)
+    })
 }
 
 /// Reads the CRLs of a file, at least one, and refuses any that a verifier could not use.

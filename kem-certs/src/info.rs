@@ -46,6 +46,8 @@ pub struct CertificateInfo {
     pub permitted: Vec<Subtree>,
     /// The excluded DNS and IP subtrees.
     pub excluded: Vec<Subtree>,
+    /// The key's [fingerprint](crate::PublicKey::fingerprint), even if its algorithm is unknown.
+    pub key_fingerprint: [u8; 32],
     /// The subject key identifier.
     pub key_id: Option<Vec<u8>>,
     /// The authority key identifier.
@@ -102,6 +104,7 @@ impl CertificateInfo {
             .collect(),
             permitted: subtrees(permitted),
             excluded: subtrees(excluded),
+            key_fingerprint: crate::key::sha256(cert.spki()),
             key_id: cert.key_id(),
             issuer_key_id: cert.issuer_key_id(),
         })

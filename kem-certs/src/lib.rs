@@ -44,5 +44,7 @@ pub use key::{PrivateKey, PublicKey};
 pub use name::{Name, Subtree};
 pub use rustls_pki_types as pki_types;
 pub use serial::Serial;
+#[doc(hidden)]
+pub use text::Escaped;
 pub use text::format_time;
 pub use verify::{Purpose, VerifiedLeaf, Verifier, VerifierBuilder, VerifyError, VerifyErrorKind};

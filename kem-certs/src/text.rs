@@ -17,7 +17,9 @@ pub fn format_time(time: UnixTime) -> String {
 }
 
 /// Text from a certificate, with whatever could steer a terminal or reorder a line escaped.
-pub(crate) struct Escaped<'a>(pub(crate) &'a str);
+///
+/// This is shared by the project's own crates, and is not part of the API.
+pub struct Escaped<'a>(pub &'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -229,6 +229,10 @@ where
     T: AssociatedOid + Decode<'a, Error = der::Error>,
 {
     let extension = extensions.iter().find(|extension| extension.is(T::OID));
+    // Decoded, a list of names can take a hundred times its size.
+    if extension.is_some_and(|extension| extension.value.as_bytes().len() > 1 << 18) {
+        return Err(Error::malformed("an extension is larger than 256 KiB"));
+    }
     extension
         .map(|extension| T::from_der(extension.value.as_bytes()))
         .transpose()

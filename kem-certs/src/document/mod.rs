@@ -12,6 +12,9 @@ use zeroize::Zeroizing;
 use crate::error::DerContext;
 use crate::{Error, ErrorKind};
 
+/// More than a file of the largest size has room for, if its items are real ones.
+const MAX_ITEMS: usize = 1 << 16;
+
 /// One item of a file: a PEM block or a DER value.
 ///
 /// Its bytes are wiped on drop and left out of `Debug`, since they may be a private key.
@@ -228,6 +231,15 @@ pub(crate) fn unknown_blocks(file: &[u8]) -> Vec<String> {
     labels.into_iter().take(8).map(foreign::of_label).collect()
 }
 
+fn check_count(items_so_far: usize) -> Result<(), Error> {
+    match items_so_far < MAX_ITEMS {
+        true => Ok(()),
+        false => Err(Error::malformed(format!(
+            "it has more than {MAX_ITEMS} items"
+        ))),
+    }
+}
+
 fn decode_text(file: &[u8]) -> Zeroizing<String> {
     Zeroizing::new(encoding_rs::UTF_8.decode(file).0.into_owned())
 }
@@ -261,6 +273,7 @@ fn split_der(mut file: &[u8]) -> Result<Vec<Document>, Error> {
     while !file.trim_ascii_start().is_empty() {
         let (value, rest) = AnyRef::from_der_partial(file).reading("DER data")?;
         let kind = sniff(value).ok_or_else(unknown)?;
+        check_count(documents.len())?;
         documents.push(Document::new(kind, &file[..file.len() - rest.len()]));
         file = rest;
     }

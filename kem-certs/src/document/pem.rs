@@ -36,6 +36,7 @@ pub(super) fn blocks(text: &str) -> Result<Vec<Block<'_>>, Error> {
             )));
         };
         check_no_stray_end(after)?;
+        super::check_count(blocks.len())?;
         blocks.push(Block { label, body });
     }
     Ok(blocks)

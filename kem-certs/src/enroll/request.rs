@@ -206,6 +206,7 @@ impl Request {
     ///
     /// `signer` is the chain of the certificate that [`statement`](Self::statement) names. It must
     /// be valid under `verifier`, which needs CRLs to see a revocation, and have every requested name.
+    /// The requested key must be a KEM's. Give its certificate no purpose that the signer's lacks.
     pub fn verify_statement(
         &self,
         signer: &[CertificateDer<'_>],
@@ -216,6 +217,12 @@ impl Request {
         let Some(statement) = &self.statement else {
             return refuse("the request has no statement".into());
         };
+        // RFC 9883 section 6. Such a key could go on to vouch for others.
+        if self.public_key.as_kem().is_none() {
+            return refuse(
+                "a statement cannot stand for a signing key, which signs its own request".into(),
+            );
+        }
         verifier
             .verify(signer, None, None, now)
             .map_err(|error| Error::not_proven(format!("the signer's {error}")))?;
