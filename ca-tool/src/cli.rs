@@ -1,6 +1,8 @@
 //! The subcommands. Each one's flags stand beside its code.
 
-use anyhow::Result;
+use std::time::SystemTime;
+
+use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser};
 
 use crate::commands::{crl, enroll, init, inspect, issue, list, renew, revoke, verify};
@@ -83,6 +85,10 @@ impl Command {
     pub(crate) fn run(self) -> Result<()> {
         // A bad MLKEM_BACKEND is reported as that, and not as a fault of some key.
         kem_suite::mlkem_backend()?;
+        ensure!(
+            SystemTime::now() >= SystemTime::UNIX_EPOCH,
+            "the system's clock is before 1970; set it"
+        );
         match self {
             Self::Init(command) => command.run(),
             Self::Issue(command) => command.run(),

@@ -4,15 +4,30 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+use tracing_subscriber::fmt::format::debug_fn;
 
-/// Writes a line to standard error.
+/// Writes a line to standard error. No file name or argument in it can steer the terminal.
 macro_rules! note {
     ($($format:tt)*) => {{
         use std::io::Write;
-        let _ = writeln!(std::io::stderr(), "{}", format!($($format)*));
+        let _ = writeln!(std::io::stderr(), "{}", kem_certs::Escaped(&format!($($format)*)));
     }};
 }
 pub(crate) use note;
+
+/// Shows what the libraries warn of, such as an item of a file that is skipped.
+pub(crate) fn show_warnings() {
+    let _ = tracing_subscriber::fmt()
+        .without_time()
+        .with_level(false)
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_writer(io::stderr)
+        .fmt_fields(debug_fn(|line, _, message| {
+            write!(line, "warning: {message:?}")
+        }))
+        .try_init();
+}
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is not an error.
 pub(crate) fn print(text: &str) -> Result<()> {

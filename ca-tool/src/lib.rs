@@ -7,6 +7,8 @@ mod cli;
 mod commands;
 mod console;
 mod input;
+mod layout;
+mod lock;
 mod output;
 mod passphrase;
 mod report;
@@ -15,15 +17,34 @@ mod store;
 use std::process::ExitCode;
 
 use clap::Parser;
+use kem_certs::Escaped;
 
 /// Runs the command with this process's arguments.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    match cli::Command::parse().run() {
+    let command = match cli::Command::try_parse() {
+        Ok(command) => command,
+        Err(error) if has_plain_arguments() || !error.use_stderr() => error.exit(),
+        // clap repeats a bad argument as it is.
+        Err(error) => {
+            error
+                .to_string()
+                .split_terminator('\n')
+                .for_each(|line| console::note!("{line}"));
+            return ExitCode::from(2);
+        }
+    };
+    console::show_warnings();
+    match command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             console::note!("error: {error:#}");
             ExitCode::FAILURE
         }
     }
+}
+
+fn has_plain_arguments() -> bool {
+    let is_plain = |text: &str| Escaped(text).to_string() == text;
+    std::env::args_os().all(|argument| is_plain(&argument.to_string_lossy()))
 }

@@ -1,20 +1,16 @@
-//! Writing files so that a crash or a full disk leaves each one either old or new.
+//! The files that a command hands out.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use kem_certs::atomic::{self, Access, Draft};
 use kem_certs::pki_types::CertificateDer;
 use kem_certs::{Document, DocumentKind, PublicKey, files};
-use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
 
 use crate::console::{self, note};
-use crate::store;
-
-const SECRET_MODE: u32 = 0o600;
-const PUBLIC_MODE: u32 = 0o644;
+use crate::layout;
+use crate::lock::PrefixLock;
 
 /// Files that are all written out in full before any of them takes its name.
 pub(crate) struct Batch {
@@ -25,7 +21,7 @@ pub(crate) struct Batch {
 struct Entry {
     path: PathBuf,
     text: Zeroizing<String>,
-    mode: u32,
+    access: Access,
 }
 
 impl Batch {
@@ -40,7 +36,7 @@ impl Batch {
         self.files.push(Entry {
             path,
             text: text.into(),
-            mode: PUBLIC_MODE,
+            access: Access::Public,
         });
         self
     }
@@ -49,7 +45,7 @@ impl Batch {
         self.files.push(Entry {
             path,
             text,
-            mode: SECRET_MODE,
+            access: Access::Secret,
         });
         self
     }
@@ -73,11 +69,11 @@ impl Batch {
 
     /// Fails now for whatever can be known to stop [`hand_out`](Self::hand_out) later.
     pub(crate) fn check(&self) -> Result<()> {
-        for Entry { path, mode, .. } in &self.files {
+        for Entry { path, access, .. } in &self.files {
             let shown = path.display();
-            let target = resolve(path);
+            let target = atomic::resolve(path);
             ensure!(
-                !store::owns(&target),
+                !layout::owns(&target),
                 "{shown} is one of a CA's own files; choose another --out"
             );
             if target.symlink_metadata().is_ok() {
@@ -90,53 +86,41 @@ impl Batch {
                     "{shown} exists; use --force to replace it, or choose another --out"
                 );
                 // A key that shares a file with its chain would be lost when the chain is renewed.
-                if *mode == PUBLIC_MODE && holds_private_key(&target) {
+                if *access == Access::Public && holds_private_key(&target) {
                     bail!("{shown} holds a private key, which would be lost; choose another --out");
                 }
             }
-            temporary(&target).with_context(|| format!("cannot write {shown}"))?;
+            Draft::new(path, &[], *access).with_context(|| format!("cannot write {shown}"))?;
         }
         Ok(())
     }
 
-    /// Writes files that the user has named, and says so.
+    /// Writes the files, durably and in order, and says so.
     pub(crate) fn hand_out(self) -> Result<()> {
         self.check()?;
-        let paths = console::joined(self.files.iter().map(|file| file.path.display()));
-        self.write()?;
-        note!("wrote {paths}");
-        Ok(())
-    }
-
-    /// Writes the files, durably and in order.
-    pub(crate) fn write(self) -> Result<()> {
+        // Two commands that took turns file by file would leave one's key beside the other's chain.
+        let _lock = match &self.files[..] {
+            [first, _, ..] => Some(PrefixLock::beside(&first.path)?),
+            _ => None,
+        };
         let failed = |file: &Entry| format!("cannot write {}", file.path.display());
-        let stage = |file: &Entry| file.stage().with_context(|| failed(file));
-        let staged = self.files.iter().map(stage).collect::<Result<Vec<_>>>()?;
-        for (file, (temporary, target)) in self.files.iter().zip(staged) {
-            let renamed = if self.replace {
-                temporary.persist(&target)
-            } else {
-                temporary.persist_noclobber(&target)
-            };
-            renamed
-                .map_err(|failure| failure.error)
-                .and_then(|_| sync_parent(&target))
-                .with_context(|| failed(file))?;
+        let draft = |file: &Entry| {
+            Draft::new(&file.path, file.text.as_bytes(), file.access).with_context(|| failed(file))
+        };
+        let drafts = self.files.iter().map(draft).collect::<Result<Vec<_>>>()?;
+        let finish = if self.replace {
+            Draft::replace
+        } else {
+            Draft::create
+        };
+        for (file, draft) in self.files.iter().zip(drafts) {
+            finish(draft).with_context(|| failed(file))?;
         }
+        note!(
+            "wrote {}",
+            console::joined(self.files.iter().map(|file| file.path.display()))
+        );
         Ok(())
-    }
-}
-
-impl Entry {
-    fn stage(&self) -> io::Result<(NamedTempFile, PathBuf)> {
-        let target = resolve(&self.path);
-        let temporary = temporary(&target)?;
-        let mut file = temporary.as_file();
-        set_access(file, self.mode, fs::metadata(&target).ok())?;
-        file.write_all(self.text.as_bytes())?;
-        file.sync_all()?;
-        Ok((temporary, target))
     }
 }
 
@@ -184,7 +168,7 @@ impl clap::builder::ValueParserFactory for Prefix {
     }
 }
 
-pub(crate) fn certificate_pem(certificate: &CertificateDer<'_>) -> String {
+fn certificate_pem(certificate: &CertificateDer<'_>) -> String {
     Document::new(DocumentKind::Certificate, certificate.as_ref()).to_pem()
 }
 
@@ -208,63 +192,4 @@ fn holds_private_key(path: &Path) -> bool {
             DocumentKind::PrivateKey | DocumentKind::EncryptedPrivateKey
         )
     })
-}
-
-/// Follows symbolic links, so that replacing a file leaves the links to it in place.
-fn resolve(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
-}
-
-pub(crate) fn parent(path: &Path) -> &Path {
-    path.parent()
-        .filter(|parent| *parent != "")
-        .unwrap_or(Path::new("."))
-}
-
-fn temporary(target: &Path) -> io::Result<NamedTempFile> {
-    let directory = parent(target);
-    // Checked first because tempfile's error would name the temporary file.
-    if !directory.is_dir() {
-        let cause = format!(
-            "there is no directory {}; make it first",
-            directory.display()
-        );
-        return Err(io::Error::new(io::ErrorKind::NotFound, cause));
-    }
-    tempfile::Builder::new()
-        .prefix(".ca-tool-")
-        .tempfile_in(directory)
-}
-
-/// Makes a file's new name, or its removal, survive a power cut.
-pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
-    if cfg!(unix) {
-        File::open(parent(path))?.sync_all()
-    } else {
-        Ok(())
-    }
-}
-
-/// A replaced file keeps the mode, owner and group that the operator gave it.
-#[cfg(unix)]
-fn set_access(file: &File, new_mode: u32, replaced: Option<Metadata>) -> io::Result<()> {
-    use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-
-    let mode = replaced.map_or(new_mode, |old| {
-        let kept_group = fchown(file, Some(old.uid()), Some(old.gid()))
-            .or_else(|_| fchown(file, None, Some(old.gid())));
-        // Rights that were meant for one group must not pass to another.
-        old.mode()
-            & if kept_group.is_ok() {
-                0o777
-            } else {
-                0o707 | new_mode
-            }
-    });
-    file.set_permissions(fs::Permissions::from_mode(mode))
-}
-
-#[cfg(not(unix))]
-fn set_access(_: &File, _: u32, _: Option<Metadata>) -> io::Result<()> {
-    Ok(())
 }

@@ -4,13 +4,13 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kem_certs::{Credential, ErrorKind, PrivateKey, files};
+use kem_certs::{Credential, ErrorKind, Escaped, PrivateKey, files};
 use zeroize::Zeroizing;
 
 use crate::console::note;
-use crate::input::{self, InFile};
+use crate::input::InFile;
 
-pub(crate) type Passphrase = Zeroizing<String>;
+pub(crate) type Passphrase = Zeroizing<Vec<u8>>;
 
 #[derive(Default, clap::Args)]
 pub(crate) struct Passphrases {
@@ -37,11 +37,10 @@ impl Passphrases {
             Err(error) if error.kind() == ErrorKind::PassphraseNeeded => {
                 let passphrase = match self.given()? {
                     Some(passphrase) => passphrase,
-                    None => prompt(&format!("Passphrase of {}: ", path.display()))
-                        .with_context(|| format!("{} is encrypted", path.display()))?,
+                    None => ask_for(path)?,
                 };
-                let key = PrivateKey::parse_encrypted(&file, passphrase.as_bytes());
-                if key.is_err() && passphrase.trim() != *passphrase {
+                let key = PrivateKey::parse_encrypted(&file, &passphrase);
+                if key.is_err() && passphrase.trim_ascii() != *passphrase {
                     note!("warning: the passphrase starts or ends with a space, which counts");
                 }
                 key
@@ -51,14 +50,18 @@ impl Passphrases {
         key.in_file(path)
     }
 
-    /// Like `files::credential`, but the key may be encrypted.
-    pub(crate) fn credential(&mut self, certificate: &Path, key: &Path) -> Result<Credential> {
-        match files::credential(certificate, key) {
+    /// Like `files::credentials`, but asks for a passphrase if one is needed.
+    pub(crate) fn credentials(
+        &mut self,
+        certificate: &Path,
+        key: &Path,
+    ) -> Result<Vec<Credential>> {
+        let given = self.given()?;
+        match files::credentials(certificate, key, given.as_deref().map(Vec::as_slice)) {
             Err(error) if error.kind() == ErrorKind::PassphraseNeeded => {
-                Credential::new(files::certificates(certificate)?, self.unlock(key)?)
-                    .with_context(|| format!("{} and {}", certificate.display(), key.display()))
+                Ok(files::credentials(certificate, key, Some(&ask_for(key)?))?)
             }
-            credential => Ok(credential?),
+            credentials => Ok(credentials?),
         }
     }
 
@@ -78,7 +81,7 @@ impl Passphrases {
 
     pub(crate) fn given(&mut self) -> Result<Option<Passphrase>> {
         if let (None, Some(path)) = (&self.from_file, &self.passphrase_file) {
-            self.from_file = Some(input::read(path, first_line)?);
+            self.from_file = Some(files::passphrase(path)?);
         }
         Ok(self.from_file.clone())
     }
@@ -90,22 +93,14 @@ pub(crate) fn key_file(
     passphrase: Option<&Passphrase>,
 ) -> Result<Zeroizing<String>> {
     Ok(match passphrase {
-        Some(passphrase) => key.to_encrypted_pem(passphrase.as_bytes())?.into(),
+        Some(passphrase) => key.to_encrypted_pem(passphrase)?.into(),
         None => key.to_pem(),
     })
 }
 
-fn first_line(file: &[u8]) -> Result<Passphrase> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(file);
-    let text = Zeroizing::new(text.into_owned());
-    // Replacing the bad bytes would quietly turn a random key file into a weak passphrase.
-    ensure!(!malformed, "a passphrase file must be UTF-8 text");
-    let line = text.split(['\n', '\r']).next().unwrap_or_default();
-    ensure!(
-        !line.is_empty(),
-        "the first line must hold the passphrase, and is empty"
-    );
-    Ok(line.to_owned().into())
+fn ask_for(key: &Path) -> Result<Passphrase> {
+    let shown = Escaped(&key.to_string_lossy()).to_string();
+    prompt(&format!("Passphrase of {shown}: ")).with_context(|| format!("{shown} is encrypted"))
 }
 
 fn prompt(question: &str) -> Result<Passphrase> {
@@ -115,5 +110,6 @@ fn prompt(question: &str) -> Result<Passphrase> {
     );
     Ok(rpassword::prompt_password(question)
         .context("cannot read the passphrase")?
+        .into_bytes()
         .into())
 }

@@ -1,6 +1,6 @@
 //! What `inspect` prints, as text or as JSON.
 
-use kem_certs::PublicKey;
+use kem_certs::{PublicKey, Revocation, format_time};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -15,7 +15,8 @@ pub(crate) struct Report(Vec<(&'static str, Field)>);
 pub(crate) enum Field {
     Value(Value),
     Section(Report),
-    Rows(Vec<Report>),
+    /// Made into rows one at a time, since there can be hundreds of thousands.
+    Revocations(#[serde(serialize_with = "rows")] Vec<Revocation>),
 }
 
 impl Report {
@@ -44,17 +45,17 @@ impl Report {
             let label = format!("{:indent$}{}:", "", name.replace('_', " "));
             text += &match field {
                 Field::Section(section) => format!("{label}\n{}", section.text(indent + 2)),
-                Field::Rows(rows) => {
-                    let row = |row: &Report| {
+                Field::Revocations(rows) => {
+                    let line = |entry| {
                         format!(
                             "  {}\n",
-                            joined(row.0.iter().map(|(_, field)| field.line()))
+                            joined(row(entry).0.iter().map(|(_, field)| field.line()))
                         )
                     };
                     format!(
                         "{label:21}{}\n{}",
                         rows.len(),
-                        rows.iter().map(row).collect::<String>()
+                        rows.iter().map(line).collect::<String>()
                     )
                 }
                 Field::Value(_) => match field.line() {
@@ -72,10 +73,21 @@ impl Field {
         match self {
             Self::Value(Value::String(text)) => text.clone(),
             Self::Value(Value::Array(items)) => joined(items.iter().filter_map(Value::as_str)),
-            Self::Value(Value::Null) | Self::Section(_) | Self::Rows(_) => String::new(),
+            Self::Value(Value::Null) | Self::Section(_) | Self::Revocations(_) => String::new(),
             Self::Value(other) => other.to_string(),
         }
     }
+}
+
+fn row(entry: &Revocation) -> Report {
+    Report::default()
+        .with("serial", entry.serial.to_string())
+        .with("time", format_time(entry.time))
+        .with("reason", entry.reason.to_string())
+}
+
+fn rows<S: Serializer>(entries: &[Revocation], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(entries.iter().map(row))
 }
 
 impl Serialize for Report {

@@ -1,8 +1,10 @@
 //! `crl`, and the root's stored CRL.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kem_certs::pki_types::{CertificateRevocationListDer, UnixTime};
 use kem_certs::{
     Authority, CertificateInfo, CrlInfo, CrlParams, Document, DocumentKind, Revocation, files,
@@ -11,8 +13,12 @@ use kem_certs::{
 
 use super::{CaKeys, DAY, Dir, days};
 use crate::console::note;
+use crate::layout::Issuer;
 use crate::output;
-use crate::store::{Issuer, Locked, Revoked, Store};
+use crate::store::{Locked, Revoked, Store};
+
+/// How many seconds a peer's clock may be behind ours.
+const CLOCK_SKEW: u64 = 5 * 60;
 
 #[derive(clap::Args)]
 pub(crate) struct Crl {
@@ -50,7 +56,9 @@ impl RootCrlDays {
         store: &mut Locked,
         root: &Authority,
     ) -> Result<CertificateRevocationListDer<'static>> {
-        let revocations = entries(&store.all_revoked()?, Issuer::ROOT);
+        let previous = store.root_crl().ok().and_then(|crl| CrlInfo::of(&crl).ok());
+        let previous = previous.map(|crl| crl.this_update.as_secs());
+        let revocations = entries(store, &store.all_revoked()?, Issuer::ROOT, previous);
         let crl = root
             .crl(&CrlParams::new(store.next_crl_number()?, revocations).days(self.root_crl_days))?;
         store.save_root_crl(&crl)?;
@@ -61,42 +69,35 @@ impl RootCrlDays {
 impl Crl {
     pub(crate) fn run(mut self) -> Result<()> {
         let mut store = self.dir.open()?.lock()?;
-        let revoked = store.all_revoked()?;
-        let mut crls = Vec::new();
-        for issuer in store.issuers().rev() {
-            let is_issuing = issuer == store.issuing();
-            if issuer == Issuer::ROOT && !is_issuing {
-                crls.push(self.stored_root_crl(&mut store, &entries(&revoked, issuer))?);
-                continue;
-            }
-            let expired =
-                CertificateInfo::of(&store.certificate(issuer)?)?.not_after < UnixTime::now();
-            if expired && !is_issuing {
-                continue;
-            }
-            match self.keys.authority(&store, issuer) {
-                Ok(authority) => {
-                    let params =
-                        CrlParams::new(store.next_crl_number()?, entries(&revoked, issuer));
-                    crls.push(authority.crl(&params.days(self.days))?);
-                }
-                // Its key may be lost, and the root's CRL already refuses all that it issued.
-                Err(_) if store.issuer_revoked(issuer)?.is_some() => {}
-                Err(error) => {
-                    return Err(error.context(format!("cannot sign the CRL of the {issuer}")));
-                }
-            }
+        let (revoked, started) = (store.all_revoked()?, UnixTime::now());
+        let replaced = highest_of_our_crls(&store, &self.out);
+        if let Some(number) = replaced.filter(|number| *number > store.crl_number()) {
+            note!(
+                "warning: {} is newer than any CRL that {} has on record; if that was restored \
+                 from a backup, later revocations are lost",
+                self.out.display(),
+                store.dir().display()
+            );
+            store.skip_crl_numbers(number);
         }
-
-        let pem = crls
-            .iter()
-            .map(|crl| Document::new(DocumentKind::Crl, crl.as_ref()).to_pem())
-            .collect();
-        output::hand_out_one(
-            &self.out,
-            pem,
-            self.force || holds_only_our_crls(&store, &self.out),
-        )?;
+        let to_pem = |crls: &[CertificateRevocationListDer<'_>]| -> String {
+            let document = |crl: &[u8]| Document::new(DocumentKind::Crl, crl);
+            crls.iter().map(|crl| document(crl).to_pem()).collect()
+        };
+        let fits = |pem: &str| pem.len() as u64 <= files::MAX_LEN;
+        let mut crls = self.sign_all(&mut store, &revoked, Extent::Full)?;
+        if !fits(&to_pem(&crls)) {
+            crls = self.sign_all(&mut store, &revoked, Extent::Least)?;
+        }
+        let pem = to_pem(&crls);
+        ensure!(
+            fits(&pem),
+            "the CRLs would take {} bytes, and peers read no more than 16 MiB, so nothing was written; \
+             make a new intermediate, renew its predecessor's valid leaves, and revoke that as a whole",
+            pem.len()
+        );
+        output::hand_out_one(&self.out, pem, self.force || replaced.is_some())?;
+        store.record_crl_time(started)?;
         for crl in &crls {
             let info = CrlInfo::of(crl)?;
             let until = info.next_update.map(format_time).unwrap_or_default();
@@ -107,6 +108,52 @@ impl Crl {
             );
         }
         Ok(())
+    }
+
+    fn sign_all(
+        &mut self,
+        store: &mut Locked,
+        revoked: &[Revoked],
+        extent: Extent,
+    ) -> Result<Vec<CertificateRevocationListDer<'static>>> {
+        let now = UnixTime::now().as_secs();
+        let previous = match extent {
+            Extent::Full => store.crl_unix_time(),
+            Extent::Least => Some(now),
+        };
+        let mut crls = Vec::new();
+        for issuer in store.issuers().rev() {
+            let is_issuing = issuer == store.issuing();
+            if issuer == Issuer::ROOT && !is_issuing {
+                let needed = entries(store, revoked, issuer, Some(now));
+                crls.push(self.stored_root_crl(store, &needed)?);
+                continue;
+            }
+            let last_second = store.info(issuer)?.not_after.as_secs();
+            // The root's CRL already refuses all that a revoked intermediate has issued.
+            let is_revoked = store.issuer_revoked(issuer)?.is_some();
+            if (last_second < now && !is_issuing) || (is_revoked && extent == Extent::Least) {
+                continue;
+            }
+            let authority = match self.keys.authority(store, issuer) {
+                Ok(authority) => authority,
+                Err(_) if is_revoked => continue,
+                Err(error) => {
+                    return Err(error.context(format!("cannot sign the CRL of the {issuer}")));
+                }
+            };
+            let mut end = now + u64::from(self.days) * DAY;
+            // A peer lets a CRL go only once it has expired, and this one goes when its CA does.
+            if last_second >= now {
+                end = end.min(last_second + 1);
+            }
+            let [start, end] = [now.saturating_sub(CLOCK_SKEW), end]
+                .map(|seconds| UnixTime::since_unix_epoch(Duration::from_secs(seconds)));
+            let entries = entries(store, revoked, issuer, previous);
+            let params = CrlParams::new(store.next_crl_number()?, entries);
+            crls.push(authority.crl(&params.validity(start, end))?);
+        }
+        Ok(crls)
     }
 
     /// The root's stored CRL, signed again if that is asked for or if it is of no use as it is.
@@ -125,10 +172,8 @@ impl Crl {
                 UnixTime::now(),
                 info.next_update.context("the root's CRL has no expiry")?,
             );
-            if revoked
-                .iter()
-                .any(|entry| !info.revocations.contains(entry))
-            {
+            let listed: HashSet<_> = info.revocations.iter().map(|entry| &entry.serial).collect();
+            if revoked.iter().any(|entry| !listed.contains(&entry.serial)) {
                 reason = "it lacks a revocation".to_owned();
             } else if expires <= now {
                 reason = format!("it expired at {}", format_time(expires));
@@ -150,28 +195,50 @@ impl Crl {
     }
 }
 
-fn entries(revoked: &[Revoked], issuer: Issuer) -> Vec<Revocation> {
-    revoked
-        .iter()
-        .filter(|record| record.issuer == issuer)
-        .map(Revoked::entry)
-        .collect()
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Full,
+    /// Only what a peer with a right clock cannot do without.
+    Least,
 }
 
-/// Refreshing our own CRLs loses nothing, so it needs no `--force`.
-fn holds_only_our_crls(store: &Store, path: &Path) -> bool {
-    let subject = |issuer| {
-        Some(
-            CertificateInfo::of(&store.certificate(issuer).ok()?)
-                .ok()?
-                .subject,
-        )
+/// What a CRL lists. An entry leaves once it has been on a CRL from after its certificate's expiry
+/// (RFC 5280 section 3.3), and `previous` is the time of the last one.
+fn entries(
+    store: &Store,
+    revoked: &[Revoked],
+    issuer: Issuer,
+    previous: Option<u64>,
+) -> Vec<Revocation> {
+    // The clock may have been wrong then.
+    let previous = previous.filter(|time| *time <= UnixTime::now().as_secs());
+    let has_left = |record: &Revoked| {
+        let previous = previous.filter(|time| record.unix_time <= *time)?;
+        let not_after = record.not_after_unix.or_else(|| {
+            let certificate = store.issued(&record.serial).ok()??.certificate;
+            Some(CertificateInfo::of(&certificate).ok()?.not_after.as_secs())
+        });
+        Some(not_after?.saturating_add(CLOCK_SKEW) < previous)
     };
+    let listed = revoked
+        .iter()
+        .filter(|record| record.issuer == issuer && has_left(record) != Some(true));
+    listed.map(Revoked::entry).collect()
+}
+
+/// The highest number in a file that holds only this CA's CRLs. Refreshing those loses nothing, so
+/// it needs no `--force`.
+fn highest_of_our_crls(store: &Store, path: &Path) -> Option<u64> {
+    let subject = |issuer| Some(store.info(issuer).ok()?.subject);
     let ours: Vec<_> = store.issuers().filter_map(subject).collect();
-    let is_ours = |document: &Document| {
-        CrlInfo::of(&document.der().into()).is_ok_and(|crl| ours.contains(&crl.issuer))
-    };
-    path.is_file()
-        && files::read(path, Document::parse_all)
-            .is_ok_and(|documents| documents.iter().all(is_ours))
+    let documents = path
+        .is_file()
+        .then(|| files::read(path, Document::parse_all))?
+        .ok()?;
+    documents.iter().try_fold(0, |highest, document| {
+        let crl = CrlInfo::of(&document.der().into()).ok()?;
+        let number = crl.number.unwrap_or(0).try_into().ok()?;
+        ours.contains(&crl.issuer)
+            .then_some(u64::max(highest, number))
+    })
 }

@@ -89,7 +89,15 @@ impl NewRequest {
         );
         let request = match self.signer_cert.as_ref().zip(self.signer_key.as_ref()) {
             Some((certificate, signing_key)) => {
-                let signer = self.passphrases.credential(certificate, signing_key)?;
+                let signer = self
+                    .passphrases
+                    .credentials(certificate, signing_key)?
+                    .remove(0);
+                if key.as_kem().is_none() {
+                    note!(
+                        "warning: a CA takes a statement only for a KEM key; a signing key needs no signer"
+                    );
+                }
                 Request::with_statement(&key, &self.names, &signer).in_file(signing_key)?
             }
             None => Request::new(&key, &self.names)?,

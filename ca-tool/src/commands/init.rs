@@ -11,9 +11,10 @@ use kem_suite::{Entropy, SignatureAlgorithm, SystemEntropy};
 
 use super::{CaKeys, Dir, crl, days};
 use crate::console::note;
+use crate::layout::Issuer;
 use crate::output;
 use crate::passphrase::Passphrases;
-use crate::store::{self, Issuer, Locked, Store};
+use crate::store::{self, Locked, Store};
 
 const INTERMEDIATE_DAYS: u32 = 5 * 365;
 

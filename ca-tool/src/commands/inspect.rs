@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use kem_certs::enroll::{Challenge, PendingChallenge, Request, Response, SealedCertificate};
 use kem_certs::pki_types::CertificateDer;
 use kem_certs::{
@@ -15,7 +15,7 @@ use crate::console::{self, strings};
 use crate::input;
 use crate::passphrase::{Passphrase, Passphrases};
 use crate::report::{Field, Report};
-use crate::store::{Issued, Revoked, State, Stored};
+use crate::store::{Issued, MAX_RECORD_LEN, Revoked, State, Stored};
 
 #[derive(clap::Args)]
 pub(crate) struct Inspect {
@@ -38,8 +38,9 @@ impl Inspect {
             .unwrap_or_default()
             .given()?;
         let reports = input::read(&self.file, |file| {
-            if file.trim_ascii_start().starts_with(b"{") {
-                return record(file);
+            let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
+            if text.trim_ascii_start().starts_with(b"{") {
+                return record(text);
             }
             Document::parse_all(file)?
                 .iter()
@@ -71,9 +72,9 @@ fn report(document: &Document, passphrase: Option<&Passphrase>) -> Result<Report
         DocumentKind::EncryptedPrivateKey => {
             let report = Report::of("encrypted-private-key");
             match passphrase {
-                Some(passphrase) => report.with_key(
-                    PrivateKey::parse_encrypted(der, passphrase.as_bytes())?.public_key(),
-                ),
+                Some(passphrase) => {
+                    report.with_key(PrivateKey::parse_encrypted(der, passphrase)?.public_key())
+                }
                 None => report,
             }
         }
@@ -136,12 +137,6 @@ fn certificate(der: &CertificateDer<'_>) -> Result<Report> {
 }
 
 fn crl(info: CrlInfo) -> Report {
-    let entries = info.revocations.iter().map(|entry| {
-        Report::default()
-            .with("serial", entry.serial.to_string())
-            .with("time", format_time(entry.time))
-            .with("reason", entry.reason.to_string())
-    });
     let number = info.number.map(|number| {
         u64::try_from(number).map_or_else(|_| number.to_string().into(), Value::from)
     });
@@ -151,7 +146,7 @@ fn crl(info: CrlInfo) -> Report {
         .with("this_update", format_time(info.this_update))
         .with("next_update", info.next_update.map(format_time))
         .with("signature_algorithm", info.signature_algorithm)
-        .with_field("revoked", Field::Rows(entries.collect()))
+        .with_field("revoked", Field::Revocations(info.revocations))
 }
 
 fn request(request: &Request) -> Report {
@@ -178,6 +173,10 @@ fn request(request: &Request) -> Report {
 
 /// One of the JSON files in a CA's directory. A field that no other has tells which.
 fn record(file: &[u8]) -> Result<Vec<Report>> {
+    ensure!(
+        file.len() <= MAX_RECORD_LEN,
+        "it is too large to be a record of a CA; check the path"
+    );
     let json: Value = serde_json::from_slice(file).context("it is not valid JSON")?;
     let has = |field| json.get(field).is_some();
     Ok(if has("ready") {
@@ -200,7 +199,11 @@ fn record(file: &[u8]) -> Result<Vec<Report>> {
         let record = Issued::parse(file)?;
         let report = Report::of("issuance")
             .with("issuer", record.issuer.to_string())
-            .with("proof", record.proof.name());
+            .with("proof", record.proof.name())
+            .with(
+                "signer_serial",
+                record.signer.map(|signer| signer.0.to_string()),
+            );
         vec![report, certificate(&record.certificate)?]
     } else {
         bail!("it is JSON, but no record of a CA; check the path")

@@ -9,7 +9,7 @@ use kem_certs::{Name, Purpose, Serial, files};
 use kem_suite::KeyAlgorithm;
 
 use super::issuing::{Issuing, Order, Subject};
-use super::{CaKeys, DEFAULT_LEAF_ALGORITHM, Dir, days};
+use super::{CaKeys, DEFAULT_LEAF_ALGORITHM, Dir, days, gate};
 use crate::input::InFile;
 use crate::output::Prefix;
 use crate::store::{Locked, Proof, Store};
@@ -97,7 +97,7 @@ impl Issue {
                 "a statement holds only for the names of its request; give no NAME"
             );
             check_statement(store, request, &statement.serial())?;
-            Proof::Statement
+            return Ok(Subject::held(key, Proof::Statement).stated_by(Some(statement.serial())));
         } else if key.as_kem().is_some() {
             bail!(
                 "a KEM key cannot sign its request; use `ca-tool challenge` and --response, or else --seal"
@@ -124,11 +124,9 @@ fn check_response(store: &Locked, request: &Request, path: &Path) -> Result<Chal
     Ok(response.id())
 }
 
-/// Goes by the CA's own records, and not by a certificate that the request carries.
+/// What must hold when a statement is first taken. The gate has the rest.
 fn check_statement(store: &Store, request: &Request, serial: &Serial) -> Result<()> {
-    let signer = store
-        .issued(serial)?
-        .with_context(|| format!("its signer, serial {serial}, is not from this CA"))?;
+    let signer = gate::signer_record(store, serial)?;
     ensure!(
         store.revoked(serial)?.is_none(),
         "its signer, serial {serial}, has been revoked"

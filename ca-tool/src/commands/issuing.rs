@@ -1,17 +1,20 @@
-//! The steps that `issue` and `renew` share: sign, verify, record, hand out.
+//! The steps that `issue` and `renew` share: pass the gate, sign, verify, record, hand out.
 
 use anyhow::{Context, Result, ensure};
 use kem_certs::enroll::{ChallengeId, SealedCertificate};
 use kem_certs::pki_types::UnixTime;
 use kem_certs::{
-    Authority, CertificateInfo, LeafParams, Name, PrivateKey, PublicKey, Purpose, format_time,
+    Authority, CertificateInfo, LeafParams, Name, PrivateKey, PublicKey, Purpose, Serial,
+    format_time,
 };
 use kem_suite::KeyAlgorithm;
 
+use super::gate::Admitted;
 use super::{CaKeys, DAY};
 use crate::console::{joined, note};
+use crate::layout::Issuer;
 use crate::output::{Batch, Prefix};
-use crate::store::{Issued, Issuer, Locked, Proof, Store};
+use crate::store::{Issued, Locked, Proof, Signer, Store};
 
 /// The key to be certified, and what is known about who has it.
 pub(super) struct Subject {
@@ -19,6 +22,7 @@ pub(super) struct Subject {
     proof: Proof,
     private_key: Option<PrivateKey>,
     challenge: Option<ChallengeId>,
+    signer: Option<Serial>,
 }
 
 impl Subject {
@@ -28,7 +32,12 @@ impl Subject {
             proof,
             private_key: None,
             challenge: None,
+            signer: None,
         }
+    }
+
+    pub(super) fn stated_by(self, signer: Option<Serial>) -> Self {
+        Self { signer, ..self }
     }
 
     /// Issuing spends the challenge.
@@ -75,11 +84,6 @@ impl Issuing {
         let issuer = store.issuing();
         let authority = keys.authority(store, issuer)?;
         let store = store.lock()?;
-        ensure!(
-            store.issuer_revoked(issuer)?.is_none(),
-            "{} has been revoked; make a new one with `ca-tool intermediate`",
-            store.certificate_path(issuer).display()
-        );
         Ok(Self {
             store,
             issuer,
@@ -107,11 +111,13 @@ impl Issuing {
             proof,
             private_key,
             challenge,
+            signer,
         } = subject;
+        let admitted = Admitted::check(&store, issuer, &key, proof, signer.as_ref(), purpose)?;
 
         let started = UnixTime::now();
         let certificate = authority
-            .issue(&key, &LeafParams::new(purpose, names).days(days))
+            .issue(admitted.key(), &LeafParams::new(purpose, names).days(days))
             .context("cannot issue")?;
         let info = CertificateInfo::of(&certificate)?;
         let chain = store.chain(certificate.clone(), issuer)?;
@@ -140,6 +146,7 @@ impl Issuing {
             &Issued {
                 issuer,
                 proof,
+                signer: signer.map(Signer),
                 days,
                 certificate,
             },

@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::Dir;
 use crate::console::{self, joined, strings};
-use crate::store::{Issuer, Proof, Revoked};
+use crate::layout::Issuer;
+use crate::store::{Proof, Revoked};
 
 #[derive(clap::Args)]
 pub(crate) struct List {
@@ -32,6 +33,7 @@ struct Row {
     profile: String,
     algorithm: String,
     proof: Proof,
+    signer_serial: Option<String>,
     not_before: String,
     not_after: String,
     not_after_unix: u64,
@@ -67,13 +69,17 @@ impl List {
         let authorities = rows.len();
         for record in store.all_issued()? {
             let record = record?;
-            rows.push(Row::new(
+            let row = Row::new(
                 &record.certificate,
                 record.issuer,
                 record.proof,
                 &revoked,
                 revoked_issuers.get(&record.issuer),
-            )?);
+            )?;
+            rows.push(Row {
+                signer_serial: record.signer.map(|signer| signer.0.to_string()),
+                ..row
+            });
         }
         rows[authorities..].sort_by(|a, b| a.not_before.cmp(&b.not_before));
         if self.json {
@@ -108,6 +114,7 @@ impl Row {
                 .map_or("unknown", |key| key.algorithm().name())
                 .to_owned(),
             proof,
+            signer_serial: None,
             not_before: format_time(info.not_before),
             not_after: format_time(info.not_after),
             not_after_unix: info.not_after.as_secs(),

@@ -2,6 +2,7 @@
 
 pub(crate) mod crl;
 pub(crate) mod enroll;
+mod gate;
 pub(crate) mod init;
 pub(crate) mod inspect;
 pub(crate) mod issue;
@@ -18,8 +19,9 @@ use clap::builder::RangedI64ValueParser;
 use kem_certs::{Authority, CertificateInfo, Serial, files};
 
 use crate::input::InFile;
+use crate::layout::Issuer;
 use crate::passphrase::Passphrases;
-use crate::store::{Issued, Issuer, Store};
+use crate::store::{Issued, Store};
 
 const DEFAULT_LEAF_ALGORITHM: &str = "ML-KEM-768";
 const DAY: u64 = 24 * 60 * 60;

@@ -59,7 +59,7 @@ impl Renew {
             subject: if self.new_key {
                 Subject::generate(key.algorithm())?
             } else {
-                Subject::held(key, old.proof)
+                Subject::held(key, old.proof).stated_by(old.signer.map(|signer| signer.0))
             },
             purpose: *info
                 .purposes

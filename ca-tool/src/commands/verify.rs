@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kem_certs::pki_types::{ServerName, UnixTime};
-use kem_certs::{CertificateInfo, Name, Purpose, Verifier, files, format_time};
+use kem_certs::{
+    CertificateInfo, Escaped, Name, Purpose, Verifier, VerifyErrorKind, files, format_time,
+};
 use kem_suite::SignatureAlgorithm;
 
-use crate::console::{self, joined};
+use crate::console::{self, joined, note};
 use crate::input::InFile;
 use crate::passphrase::Passphrases;
 
@@ -41,15 +43,17 @@ pub(crate) struct Verify {
 
 impl Verify {
     pub(crate) fn run(mut self) -> Result<()> {
-        let chain = match &self.key {
-            Some(key) => self
-                .passphrases
-                .credential(&self.certificate, key)?
-                .chain()
-                .to_vec(),
-            None => files::chain(&self.certificate)?,
+        let chains = match &self.key {
+            Some(key) => {
+                let credentials = self.passphrases.credentials(&self.certificate, key)?;
+                credentials
+                    .iter()
+                    .map(|each| each.chain().to_vec())
+                    .collect()
+            }
+            None => files::chains(&self.certificate)?,
         };
-        let shown = self.certificate.display();
+        let shown = Escaped(&self.certificate.to_string_lossy()).to_string();
         let now = self.at.map_or_else(UnixTime::now, |at| {
             UnixTime::since_unix_epoch(Duration::from_secs(at))
         });
@@ -58,10 +62,19 @@ impl Verify {
             Some(Name::Ip(address)) => Some(ServerName::from(*address)),
             _ => None,
         };
-        let leaf = self
-            .verifier()?
-            .verify(&chain, self.profile, host.as_ref(), now)
-            .in_file(&self.certificate)?;
+        let verifier = self.verifier()?;
+        let verify = |chain| verifier.verify(chain, self.profile, host.as_ref(), now);
+        let mut results: Vec<_> = chains.iter().map(|chain| (chain, verify(chain))).collect();
+        // A server goes on to the key's next certificate for any fault but a revocation, which it
+        // does not see.
+        let chosen = results.iter().position(|(_, result)| {
+            result
+                .as_ref()
+                .err()
+                .is_none_or(|error| error.kind() == VerifyErrorKind::Revoked)
+        });
+        let (chain, leaf) = results.swap_remove(chosen.unwrap_or(0));
+        let leaf = leaf.in_file(&self.certificate)?;
 
         let info = CertificateInfo::of(&chain[0]).in_file(&self.certificate)?;
         let subject = if info.names.is_empty() {
@@ -80,6 +93,14 @@ impl Verify {
             leaf.public_key().algorithm(),
             format_time(leaf.valid_until()),
         );
+        if leaf.public_key().as_verifying().is_some()
+            && algorithm.is_post_quantum()
+            && info.key_usage.contains(&"keyEncipherment")
+        {
+            note!(
+                "warning: an {algorithm} key may not have the key usage keyEncipherment (RFC 9881), and other verifiers may refuse it"
+            );
+        }
         console::print(&format!(
             "{shown}: OK: {algorithm} key of {subject}, valid until {until}\n"
         ))

@@ -3,29 +3,25 @@
 //! Each certificate, revocation and challenge is a file of its own that appears in one rename. So
 //! readers need no lock, and the cost of a write does not grow with the number of records.
 
+mod compromised;
 mod record;
 
+use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use kem_certs::atomic::{self, Access, Draft};
 use kem_certs::enroll::{ChallengeId, PendingChallenge};
 use kem_certs::pki_types::{CertificateDer, CertificateRevocationListDer, UnixTime};
-use kem_certs::{Authority, Document, DocumentKind, Serial, Verifier, files};
+use kem_certs::{Authority, CertificateInfo, Document, DocumentKind, Serial, Verifier, files};
 
-pub(crate) use self::record::{Issued, Issuer, Proof, Revoked, State, Stored};
-use crate::output::{self, Batch, certificate_pem};
+pub(crate) use self::record::{Issued, MAX_RECORD_LEN, Proof, Revoked, Signer, State, Stored};
+use crate::layout::{CHALLENGES, ISSUED, Issuer, LOCK, REVOKED, ROOT_CRL, STATE, is_reserved};
+use crate::lock::lock;
 use crate::passphrase::{Passphrase, Passphrases, key_file};
-
-const STATE: &str = "ca.json";
-const LOCK: &str = "ca.lock";
-const ROOT_CRL: &str = "root.crl";
-const ISSUED: &str = "issued";
-const REVOKED: &str = "revoked";
-const CHALLENGES: &str = "challenges";
-const FOLDERS: [&str; 3] = [ISSUED, REVOKED, CHALLENGES];
 
 /// A CA's directory, open for reading.
 pub(crate) struct Store {
@@ -57,7 +53,7 @@ impl Store {
 
     /// Waits for other writers, and reads the state that they left.
     pub(crate) fn lock(&self) -> Result<Locked> {
-        let lock = lock(&self.dir)?;
+        let lock = lock(&self.dir.join(LOCK))?;
         Ok(Locked {
             store: Self::open(&self.dir)?,
             _lock: lock,
@@ -92,6 +88,19 @@ impl Store {
 
     pub(crate) fn certificate(&self, issuer: Issuer) -> Result<CertificateDer<'static>> {
         Ok(files::certificates(self.certificate_path(issuer))?.swap_remove(0))
+    }
+
+    pub(crate) fn info(&self, issuer: Issuer) -> Result<CertificateInfo> {
+        Ok(CertificateInfo::of(&self.certificate(issuer)?)?)
+    }
+
+    pub(crate) fn crl_number(&self) -> u64 {
+        self.state.crl_number
+    }
+
+    /// When `crl` last handed out a file, in seconds since 1970.
+    pub(crate) fn crl_unix_time(&self) -> Option<u64> {
+        self.state.crl_unix_time
     }
 
     /// `leaf`, followed by its issuer unless that is the root.
@@ -143,10 +152,33 @@ impl Store {
     }
 
     pub(crate) fn all_issued(&self) -> Result<impl Iterator<Item = Result<Issued>> + use<>> {
-        Ok(self
-            .paths_in(ISSUED)?
-            .into_iter()
-            .map(|path| Issued::read(&path)))
+        self.issued_since(&mut HashSet::new())
+    }
+
+    /// The records that are not among `seen`, to which they are added.
+    pub(crate) fn issued_since(
+        &self,
+        seen: &mut HashSet<PathBuf>,
+    ) -> Result<impl Iterator<Item = Result<Issued>> + use<>> {
+        let mut paths = self.paths_in(ISSUED)?;
+        paths.retain(|path| seen.insert(path.clone()));
+        Ok(paths.into_iter().map(|path| Issued::read(&path)))
+    }
+
+    /// A leaf's certificate or a CA's.
+    pub(crate) fn certificate_with(
+        &self,
+        serial: &Serial,
+    ) -> Result<Option<CertificateDer<'static>>> {
+        if let Some(record) = self.issued(serial)? {
+            return Ok(Some(record.certificate));
+        }
+        for issuer in self.issuers() {
+            if self.info(issuer)?.serial == *serial {
+                return self.certificate(issuer).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     pub(crate) fn revoked(&self, serial: &Serial) -> Result<Option<Revoked>> {
@@ -162,7 +194,7 @@ impl Store {
 
     /// The revocation of a CA's own certificate.
     pub(crate) fn issuer_revoked(&self, issuer: Issuer) -> Result<Option<Revoked>> {
-        self.revoked(&kem_certs::CertificateInfo::of(&self.certificate(issuer)?)?.serial)
+        self.revoked(&self.info(issuer)?.serial)
     }
 
     fn record_path(&self, folder: &str, serial: &Serial) -> PathBuf {
@@ -202,9 +234,9 @@ impl Locked {
     pub(crate) fn create(dir: &Path) -> Result<Self> {
         check_vacant(dir)?;
         fs::create_dir_all(dir)
-            .and_then(|()| output::sync_parent(dir))
+            .and_then(|()| atomic::sync_parent(dir))
             .with_context(|| format!("cannot create {}", dir.display()))?;
-        let lock = lock(dir)?;
+        let lock = lock(&dir.join(LOCK))?;
         check_vacant(dir)?;
         let locked = Self {
             store: Store {
@@ -231,16 +263,11 @@ impl Locked {
         passphrase: Option<&Passphrase>,
     ) -> Result<()> {
         // Files by these names are left from an attempt that died before it changed the state.
-        Batch::new(true)
-            .secret(
-                self.key_path(issuer),
-                key_file(authority.key(), passphrase)?,
-            )
-            .public(
-                self.certificate_path(issuer),
-                certificate_pem(authority.certificate()),
-            )
-            .write()?;
+        let key = key_file(authority.key(), passphrase)?;
+        write(&self.key_path(issuer), &key, Access::Secret, Draft::replace)?;
+        let certificate =
+            Document::new(DocumentKind::Certificate, authority.certificate().as_ref());
+        put(&self.certificate_path(issuer), &certificate.to_pem())?;
         self.store.state.intermediates = issuer.0;
         self.store.state.name = name.to_owned();
         self.save_state()
@@ -257,19 +284,27 @@ impl Locked {
         Ok(self.state.crl_number)
     }
 
+    /// Makes the next CRL's number higher than `number`.
+    pub(crate) fn skip_crl_numbers(&mut self, number: u64) {
+        self.store.state.crl_number = self.state.crl_number.max(number);
+    }
+
+    pub(crate) fn record_crl_time(&mut self, time: UnixTime) -> Result<()> {
+        self.store.state.crl_unix_time = Some(time.as_secs());
+        self.save_state()
+    }
+
     pub(crate) fn save_root_crl(&self, crl: &CertificateRevocationListDer<'_>) -> Result<()> {
         let pem = Document::new(DocumentKind::Crl, crl.as_ref()).to_pem();
-        Batch::new(true)
-            .public(self.dir.join(ROOT_CRL), pem)
-            .write()
+        ensure!(
+            pem.len() as u64 <= files::MAX_LEN,
+            "the root's CRL would be larger than 16 MiB, which no peer reads; make a new CA"
+        );
+        put(&self.dir.join(ROOT_CRL), &pem)
     }
 
     pub(crate) fn record_issued(&self, serial: &Serial, record: &Issued) -> Result<()> {
         add(self.record_path(ISSUED, serial), record.to_json()?)
-    }
-
-    pub(crate) fn record_revoked(&self, record: &Revoked) -> Result<()> {
-        add(self.record_path(REVOKED, &record.serial), record.to_json()?)
     }
 
     /// Stores a challenge, and clears out those that have expired.
@@ -297,9 +332,7 @@ impl Locked {
     }
 
     fn save_state(&self) -> Result<()> {
-        Batch::new(true)
-            .public(self.dir.join(STATE), self.state.to_json()?)
-            .write()
+        put(&self.dir.join(STATE), &self.state.to_json()?)
     }
 }
 
@@ -335,51 +368,33 @@ pub(crate) fn check_vacant(dir: &Path) -> Result<()> {
     }
 }
 
-/// Whether `path` is part of some CA's directory, and so no place for a command's output.
-pub(crate) fn owns(path: &Path) -> bool {
-    let Ok(folder) = output::parent(path).canonicalize() else {
-        return false;
-    };
-    let name = |path: &Path| {
-        path.file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    };
-    (folder.join(STATE).exists() && is_reserved(&name(path)))
-        || (folder.with_file_name(STATE).exists() && FOLDERS.contains(&name(&folder).as_str()))
-}
-
-fn is_reserved(name: &str) -> bool {
-    let stem = name.strip_suffix(".pem").or(name.strip_suffix(".key"));
-    [STATE, LOCK, ROOT_CRL].contains(&name)
-        || FOLDERS.contains(&name)
-        || stem.is_some_and(|stem| stem.parse::<Issuer>().is_ok())
-}
-
-fn lock(dir: &Path) -> Result<File> {
-    let path = dir.join(LOCK);
-    let mut options = File::options();
-    // Whoever can open the file can hold the lock, and so stop the CA.
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o660);
-    let file = options.create(true).append(true).open(&path);
-    file.and_then(|file| file.lock().map(|()| file))
-        .with_context(|| format!("cannot lock {}", path.display()))
-}
-
 fn add(path: PathBuf, text: String) -> Result<()> {
-    let folder = output::parent(&path);
+    write(&path, &text, Access::Public, Draft::create)
+}
+
+fn put(path: &Path, text: &str) -> Result<()> {
+    write(path, text, Access::Public, Draft::replace)
+}
+
+fn write(
+    path: &Path,
+    text: &str,
+    access: Access,
+    finish: fn(Draft) -> io::Result<()>,
+) -> Result<()> {
+    let folder = atomic::parent(path);
     if !folder.is_dir() {
         fs::create_dir(folder)
-            .and_then(|()| output::sync_parent(folder))
+            .and_then(|()| atomic::sync_parent(folder))
             .with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    Batch::new(false).public(path, text).write()
+    Draft::new(path, text.as_bytes(), access)
+        .and_then(finish)
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn remove(path: &Path) -> Result<()> {
     fs::remove_file(path)
-        .and_then(|()| output::sync_parent(path))
+        .and_then(|()| atomic::sync_parent(path))
         .with_context(|| format!("cannot remove {}", path.display()))
 }

@@ -1,8 +1,6 @@
 //! The JSON files of a CA's directory.
 
-use std::fmt;
 use std::path::Path;
-use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -12,9 +10,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::input;
+use crate::layout::Issuer;
 
 /// The format of the directory, which each of its JSON files states.
 const VERSION: u32 = 1;
+
+/// Twice what a record of the largest certificate takes. Parsed, JSON can take 30 times its size.
+pub(crate) const MAX_RECORD_LEN: usize = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -26,6 +28,10 @@ struct Versioned<T> {
 pub(crate) trait Stored: Serialize + DeserializeOwned {
     fn parse(file: &[u8]) -> Result<Self> {
         let damaged = |error| anyhow!("damaged record ({error}); restore it from a backup");
+        ensure!(
+            file.len() <= MAX_RECORD_LEN,
+            "it is too large for a record; restore it from a backup"
+        );
         let file = encoding_rs::UTF_8.decode(file).0;
         let Versioned { version, fields } =
             serde_json::from_str::<Versioned<serde_json::Value>>(&file).map_err(damaged)?;
@@ -66,6 +72,9 @@ pub(crate) struct State {
     pub(crate) intermediates: u16,
     /// The highest CRL number that has been used.
     pub(crate) crl_number: u64,
+    /// When `crl` last handed out a file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) crl_unix_time: Option<u64>,
 }
 
 /// `issued/SERIAL.json`.
@@ -74,11 +83,17 @@ pub(crate) struct Issued {
     #[serde(with = "as_text")]
     pub(crate) issuer: Issuer,
     pub(crate) proof: Proof,
+    /// The certificate whose statement is the proof.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) signer: Option<Signer>,
     /// The lifetime that was asked for, which a renewal gets too.
     pub(crate) days: u32,
     #[serde(with = "as_pem")]
     pub(crate) certificate: CertificateDer<'static>,
 }
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Signer(#[serde(with = "as_text")] pub(crate) Serial);
 
 /// `revoked/SERIAL.json`.
 #[derive(Serialize, Deserialize)]
@@ -90,6 +105,9 @@ pub(crate) struct Revoked {
     pub(crate) unix_time: u64,
     #[serde(with = "as_text")]
     pub(crate) reason: RevocationReason,
+    /// The certificate's expiry. Where it is absent, the certificate's own record has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) not_after_unix: Option<u64>,
 }
 
 impl Stored for State {}
@@ -101,51 +119,15 @@ impl Revoked {
         UnixTime::since_unix_epoch(Duration::from_secs(self.unix_time))
     }
 
+    pub(crate) fn is_compromise(&self) -> bool {
+        matches!(
+            self.reason,
+            RevocationReason::KeyCompromise | RevocationReason::CaCompromise
+        )
+    }
+
     pub(crate) fn entry(&self) -> Revocation {
         Revocation::new(self.serial.clone(), self.time(), self.reason)
-    }
-}
-
-/// One of the directory's CAs: 0 is the root, and intermediates count from 1. As text it is the
-/// stem of that CA's file names.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Issuer(pub(super) u16);
-
-impl Issuer {
-    pub(crate) const ROOT: Self = Self(0);
-
-    pub(crate) fn next(self) -> Result<Self> {
-        self.0
-            .checked_add(1)
-            .map(Self)
-            .context("the CA has too many intermediates")
-    }
-}
-
-impl fmt::Display for Issuer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            0 => f.write_str("root"),
-            1 => f.write_str("intermediate"),
-            number => write!(f, "intermediate-{number}"),
-        }
-    }
-}
-
-impl FromStr for Issuer {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let number = match text {
-            "root" => Some(0),
-            "intermediate" => Some(1),
-            _ => text
-                .strip_prefix("intermediate-")
-                .and_then(|number| number.parse().ok()),
-        };
-        number
-            .map(Self)
-            .ok_or("not the name of a root or intermediate")
     }
 }
 
@@ -210,7 +192,7 @@ mod as_text {
 
 mod as_pem {
     use kem_certs::pki_types::CertificateDer;
-    use kem_certs::{CertificateInfo, Document};
+    use kem_certs::{CertificateInfo, Document, DocumentKind};
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
 
@@ -218,7 +200,7 @@ mod as_pem {
         value: &CertificateDer<'_>,
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&crate::output::certificate_pem(value))
+        serializer.serialize_str(&Document::new(DocumentKind::Certificate, value.as_ref()).to_pem())
     }
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(

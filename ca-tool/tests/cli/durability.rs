@@ -1,5 +1,6 @@
 use std::collections::HashSet;
-use std::time::Instant;
+use std::io::Write;
+use std::time::{Duration, Instant};
 
 use kem_certs::{CertificateInfo, files};
 
@@ -67,6 +68,68 @@ fn sixteen_commands_at_once_give_sixteen_recorded_certificates() {
 }
 
 #[test]
+fn keys_that_are_made_at_once_leave_a_matching_pair() {
+    let scratch = Scratch::new();
+    for _ in 0..12 {
+        assert_eq!(
+            scratch.race((0..6).map(|_| "keygen --force --out k".to_owned())),
+            6
+        );
+        let key = files::private_key(scratch.path("k.key")).unwrap();
+        assert_eq!(
+            *key.public_key(),
+            files::public_key(scratch.path("k.pub")).unwrap()
+        );
+    }
+    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 2);
+}
+
+#[test]
+fn a_command_that_waits_for_the_lock_says_so() {
+    let scratch = Scratch::with_ca();
+    let lock = fs::File::open(scratch.path("ca/ca.lock")).unwrap();
+    lock.lock().unwrap();
+    let log = fs::File::create(scratch.path("log")).unwrap();
+    let mut command = scratch.command(BINARY, "issue --dir ca --out db db");
+    let mut child = command.stderr(log).spawn().unwrap();
+    let has_spoken = eventually(|| scratch.read("log").contains("waiting for ca/ca.lock"));
+    lock.unlock().unwrap();
+    assert!(child.wait().unwrap().success() && has_spoken);
+}
+
+/// One record is a pipe, so the search stays at it until the test has issued a certificate.
+#[test]
+fn revoke_reads_the_other_records_without_the_lock() {
+    let scratch = Scratch::with_ca();
+    scratch.ok("renew --dir ca --out twin server.pem");
+    let record = scratch.read(&format!("ca/issued/{}.json", scratch.serial("server.pem")));
+    scratch.expect("mkfifo", "ca/issued/00.json", 0);
+    let mut command = scratch.command(BINARY, "revoke --dir ca --same-key server.pem");
+    let mut child = command.stderr(Stdio::null()).spawn().unwrap();
+    let pipe = fs::File::options()
+        .write(true)
+        .open(scratch.path("ca/issued/00.json"));
+    let is_free = fs::File::open(scratch.path("ca/ca.lock"))
+        .unwrap()
+        .try_lock()
+        .is_ok();
+    if is_free {
+        scratch.ok("renew --dir ca --out late twin.pem");
+    }
+    pipe.unwrap().write_all(record.as_bytes()).unwrap();
+    assert!(child.wait().unwrap().success() && is_free);
+    fs::remove_file(scratch.path("ca/issued/00.json")).unwrap();
+    assert_eq!(scratch.record("late.pem")["status"], "revoked");
+}
+
+fn eventually(holds: impl Fn() -> bool) -> bool {
+    (0..2000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        holds()
+    })
+}
+
+#[test]
 fn after_a_kill_all_that_was_handed_out_is_on_record() {
     const KILLS: u32 = 60;
     let scratch = Scratch::with_ca();
@@ -119,7 +182,7 @@ fn a_write_that_stops_part_way_loses_nothing() {
 #[test]
 fn issuing_reads_no_other_record_and_a_damaged_one_is_named() {
     let scratch = Scratch::with_ca();
-    scratch.write("ca/issued/.ca-tool-left-over", "{");
+    scratch.write("ca/issued/.kemtls-draft-left-over", "{");
     assert_eq!(scratch.recorded().len(), 1);
     scratch.write("ca/issued/0123.json", "{");
     scratch.ok("issue --dir ca --out more db");

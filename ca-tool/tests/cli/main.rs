@@ -4,7 +4,9 @@
 
 mod durability;
 mod enroll;
+mod gate;
 mod help;
+mod hostile;
 mod issue;
 mod openssl;
 mod revoke;
@@ -101,6 +103,27 @@ impl Scratch {
     #[track_caller]
     fn inspect(&self, file: &str) -> Value {
         self.json(&format!("inspect {file}")).swap_remove(0)
+    }
+
+    #[track_caller]
+    fn serial(&self, file: &str) -> String {
+        self.inspect(file)["serial"].as_str().unwrap().to_owned()
+    }
+
+    /// Changes one of the CA's JSON files.
+    fn edit(&self, name: &str, change: impl FnOnce(&mut serde_json::Map<String, Value>)) {
+        let mut fields = serde_json::from_str(&self.read(name)).unwrap();
+        change(&mut fields);
+        self.write(name, Value::Object(fields).to_string());
+    }
+
+    /// Revokes as the first release did: with one file, and nothing else.
+    fn plant_revocation(&self, serial: &str, issuer: &str, reason: &str) {
+        fs::create_dir_all(self.path("ca/revoked")).unwrap();
+        let record = serde_json::json!({
+            "version": 1, "serial": serial, "issuer": issuer, "unix_time": 1, "reason": reason
+        });
+        self.write(&format!("ca/revoked/{serial}.json"), record.to_string());
     }
 
     /// What the CA has on record for a certificate file.

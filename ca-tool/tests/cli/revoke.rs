@@ -1,3 +1,8 @@
+use std::time::Duration;
+
+use kem_certs::pki_types::UnixTime;
+use kem_certs::{Document, DocumentKind, LeafParams, Purpose};
+
 use super::*;
 
 const VERIFY: &str = "verify --cacert ca/root.pem --crl ca.crl";
@@ -142,4 +147,81 @@ fn other_certificates_for_the_same_key_are_pointed_out_or_revoked() {
     assert_eq!(revoked(), [false, false]);
     scratch.ok("revoke --dir ca --same-key renewed.pem");
     assert_eq!(revoked(), [true, false]);
+}
+
+#[test]
+fn an_entry_leaves_after_one_crl_from_beyond_its_certificate_s_expiry() {
+    let scratch = Scratch::with_ca();
+    scratch.ok("issue --dir ca --out old db");
+    scratch.ok("revoke --dir ca server.pem");
+    scratch.ok("revoke --dir ca old.pem");
+    let record = format!("ca/revoked/{}.json", scratch.serial("old.pem"));
+    scratch.edit(&record, |record| {
+        drop(record.insert("not_after_unix".into(), 9.into()))
+    });
+    // The first release left the expiry to the certificate's own record.
+    let ca = kem_certs::Authority::from_parts(
+        kem_certs::files::certificates(scratch.path("ca/intermediate.pem")).unwrap(),
+        kem_certs::files::private_key(scratch.path("ca/intermediate.key")).unwrap(),
+    );
+    let (ca, long_ago) = (ca.unwrap(), UnixTime::since_unix_epoch(Duration::ZERO));
+    let params = LeafParams::new(Purpose::Server, ["db".parse().unwrap()]);
+    let expired = ca.issue(ca.key().public_key(), &params.validity(long_ago, long_ago));
+    let pem = Document::new(DocumentKind::Certificate, expired.unwrap().to_vec()).to_pem();
+    scratch.write(
+        "ca/issued/01.json",
+        scratch.read(&record.replace("revoked", "issued")),
+    );
+    scratch.edit("ca/issued/01.json", |record| {
+        record["certificate"] = pem.into()
+    });
+    scratch.plant_revocation("01", "intermediate", "superseded");
+
+    let listed = [(); 3].map(|()| {
+        scratch.ok("crl --dir ca --out ca.crl");
+        scratch.inspect("ca.crl")["revoked"]
+            .as_array()
+            .unwrap()
+            .len()
+    });
+    assert_eq!(listed, [3, 1, 1]);
+    scratch.fails(&format!("{VERIFY} server.pem"), &["revoked"]);
+}
+
+#[test]
+#[ignore = "writes 260,000 files"]
+fn a_crl_that_is_too_large_to_read_replaces_none() {
+    let scratch = Scratch::with_ca();
+    scratch.ok("crl --dir ca --out ca.crl");
+    for serial in 0..260_000 {
+        scratch.plant_revocation(&format!("4{serial:031x}"), "intermediate", "superseded");
+    }
+    scratch.fails("crl --dir ca --out ca.crl", &["16 MiB", "new intermediate"]);
+    scratch.ok(&format!("{VERIFY} server.pem"));
+
+    scratch.ok("intermediate --dir ca");
+    scratch.ok("renew --dir ca --force server.pem");
+    scratch.ok("revoke --dir ca ca/intermediate.pem");
+    scratch.ok("crl --dir ca --out ca.crl");
+    scratch.ok(&format!("{VERIFY} server.pem"));
+}
+
+#[test]
+fn a_crl_ends_with_its_ca_and_its_number_never_goes_back() {
+    let scratch = Scratch::new();
+    scratch.ok("init --dir ca --alg ed25519 --intermediate-days 2");
+    let backup = scratch.read("ca/ca.json");
+    scratch.ok("crl --dir ca --out ca.crl");
+    scratch.ok("crl --dir ca --out ca.crl --days 3");
+    let before = scratch.inspect("ca.crl");
+    let end = scratch.json("list --dir ca --all")[1]["not_after_unix"].as_u64();
+    let end = UnixTime::since_unix_epoch(Duration::from_secs(end.unwrap() + 1));
+    assert_eq!(before["next_update"], kem_certs::format_time(end));
+
+    scratch.write("ca/ca.json", backup);
+    assert_has(
+        &scratch.ok("crl --dir ca --out ca.crl"),
+        &["warning", "backup"],
+    );
+    assert!(scratch.inspect("ca.crl")["number"].as_u64() > before["number"].as_u64());
 }

@@ -1,0 +1,72 @@
+//! What the CA's records must allow before a leaf is signed, whichever command asks for it.
+
+use anyhow::{Context, Result, bail, ensure};
+use kem_certs::{CertificateInfo, PublicKey, Purpose, Serial};
+
+use crate::layout::Issuer;
+use crate::store::{Issued, Locked, Proof, Store};
+
+/// Evidence that a key may be certified, without which [`Issuing`](super::issuing::Issuing) does
+/// not sign.
+pub(super) struct Admitted<'a>(&'a PublicKey);
+
+impl<'a> Admitted<'a> {
+    /// `signer` is the certificate whose statement stands for the key, where that is on record.
+    pub(super) fn check(
+        store: &Locked,
+        issuer: Issuer,
+        key: &'a PublicKey,
+        proof: Proof,
+        signer: Option<&Serial>,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        ensure!(
+            store.issuer_revoked(issuer)?.is_none(),
+            "{} has been revoked; make a new one with `ca-tool intermediate`",
+            store.certificate_path(issuer).display()
+        );
+        if let Some(serial) = store.compromised(&key.fingerprint())? {
+            bail!(
+                "the key was reported as compromised when {serial} was revoked, and is never \
+                 certified again; use a new key"
+            );
+        }
+        // RFC 9883 section 6.
+        ensure!(
+            proof != Proof::Statement || key.as_kem().is_some(),
+            "a statement cannot stand for a signing key; have that key sign its own request"
+        );
+        if let Some(serial) = signer {
+            check_signer(store, serial, purpose)?;
+        }
+        Ok(Self(key))
+    }
+
+    pub(super) fn key(&self) -> &'a PublicKey {
+        self.0
+    }
+}
+
+/// Goes by the CA's own records, and not by a certificate that a request carries.
+pub(super) fn signer_record(store: &Store, serial: &Serial) -> Result<Issued> {
+    let record = store.issued(serial)?;
+    record.with_context(|| format!("its signer, serial {serial}, is not from this CA"))
+}
+
+/// What must hold for as long as a statement is relied on, and so for each renewal too.
+fn check_signer(store: &Locked, serial: &Serial, purpose: Purpose) -> Result<()> {
+    let signer = signer_record(store, serial)?;
+    let info = CertificateInfo::of(&signer.certificate)?;
+    let fault = if store.compromised(&info.key_fingerprint)?.is_some() {
+        "has a key that was reported as compromised".to_owned()
+    } else if signer.proof == Proof::Statement {
+        "was itself issued on a statement".to_owned()
+    } else if !info.purposes.contains(&purpose) {
+        format!("lacks the {purpose} profile, so it cannot vouch for one")
+    } else {
+        return Ok(());
+    };
+    bail!(
+        "the statement's signer, serial {serial}, {fault}; prove the key with `ca-tool challenge`"
+    )
+}
