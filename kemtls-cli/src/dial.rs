@@ -26,7 +26,8 @@ pub(crate) struct DialFlags {
 impl DialFlags {
     /// Reads every file that the flags name.
     pub(crate) fn builder(&self) -> Result<ClientConfigBuilder, Failure> {
-        Ok(self.client.load(&self.common)?.0)
+        let (builder, files) = self.client.load(&self.common)?;
+        files.check(None).map(|()| builder)
     }
 
     /// Connects, and begins a handshake.

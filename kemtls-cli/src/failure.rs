@@ -143,7 +143,8 @@ impl Display for Failure {
 
 impl From<kem_certs::Error> for Failure {
     fn from(error: kem_certs::Error) -> Self {
-        Self::new(error)
+        let is_locked = error.kind() == kem_certs::ErrorKind::PassphraseNeeded;
+        Self::new(error).with(is_locked.then_some("--passphrase-file takes the passphrase"))
     }
 }
 

@@ -20,7 +20,7 @@ use crate::net::HostPort;
 use crate::proxy::ProxyFlags;
 use crate::reload::{Loaded, Reloadable};
 use crate::report::{self, Reporter};
-use crate::settings::{CommonFlags, FileSet, ServerFlags, ServerKeys, parse_seconds};
+use crate::settings::{CommonFlags, ServerFlags, ServerKeys, parse_seconds};
 use crate::www::{self, Site};
 use crate::{capacity, console};
 
@@ -132,19 +132,17 @@ impl Args {
         replays: Option<Arc<ReplayCache>>,
     ) -> Result<Loaded<Settings>, Failure> {
         let previous = previous.map(|settings| (&settings.keys, Duration::ZERO));
-        let (mut builder, keys, expiries) = self.server.load(&self.common, previous)?;
+        let (mut builder, keys, files) = self.server.load(&self.common, previous)?;
         if let Some(replays) = replays {
             builder = builder.early_data(replays);
         }
-        let mut secrets = self.server.secret_files();
-        secrets.extend(self.common.key_log_file());
+        let secrets = self.server.secret_files(&self.common);
         let site = self.www.as_ref().map(|root| Site::open(root, secrets));
         let settings = Settings {
             acceptor: Acceptor::new(builder.build()?).timeout(self.common.handshake_timeout),
             site: site.transpose()?.map(Arc::new),
             keys,
         };
-        let files = FileSet { expiries };
         Ok(Loaded { settings, files })
     }
 }

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Once};
 use std::time::SystemTime;
 
-use kem_certs::files;
 use kem_certs::pki_types::ServerName;
+use kem_certs::{Purpose, files};
 use kemtls_core::{
     Authentication, ClientConfig, ClientConfigBuilder, KeyStore, KeyStoreError, Standing, StoredKey,
 };
 use kemtls_pdk::{KeyCache, KnownKeys, read_key};
 
-use super::{CommonFlags, Expiry, configure, read_credentials};
+use super::{CommonFlags, FileSet, configure, read_credentials};
 use crate::failure::Failure;
 use crate::net::{HostPort, parse_server_name};
 
@@ -71,14 +71,15 @@ impl ClientFlags {
     pub(crate) fn load(
         &self,
         common: &CommonFlags,
-    ) -> Result<(ClientConfigBuilder, Vec<Expiry>), Failure> {
+    ) -> Result<(ClientConfigBuilder, FileSet), Failure> {
         if self.cached_info.is_some() && self.auth == Auth::Kem {
             return Err(Failure::usage(
                 "--cached-info is for servers that sign; add --auth signature or --auth any",
             ));
         }
-        let mut expiries = Vec::new();
-        let credentials = read_credentials(&self.cert, &self.key, &mut expiries)?;
+        let mut set = FileSet::new(Purpose::Client);
+        set.works_without_trust = self.pin.is_some();
+        let credentials = read_credentials(&self.cert, &self.key, &common.passphrase()?, &mut set)?;
         let mut builder = configure!(ClientConfig::builder(), common, credentials)
             .small_first_hello(self.small_hello)
             .authentication(match self.auth {
@@ -87,18 +88,22 @@ impl ClientFlags {
                 Auth::Any => Authentication::Any,
             });
         if let Some(roots) = &self.cacert {
-            builder = builder.verifier(common.verifier(roots, &mut expiries)?);
+            builder = builder.verifier(common.verifier(roots, &mut set)?);
         }
         if let Some(path) = &self.cached_info {
             builder = builder.cached_chain(files::chain(path)?);
         }
         if self.pin.is_some() || self.server_key.is_some() || self.key_cache.is_some() {
-            builder = builder.key_store(self.key_store(common)?);
+            builder = builder.key_store(self.key_store(common, &mut set)?);
         }
-        Ok((builder, expiries))
+        Ok((builder, set))
     }
 
-    fn key_store(&self, common: &CommonFlags) -> Result<Arc<dyn KeyStore>, Failure> {
+    fn key_store(
+        &self,
+        common: &CommonFlags,
+        set: &mut FileSet,
+    ) -> Result<Arc<dyn KeyStore>, Failure> {
         let mut keys = KnownKeys::new();
         if let Some(path) = &self.key_cache {
             let cache = KeyCache::in_directory(path);
@@ -111,6 +116,7 @@ impl ClientFlags {
             return Ok(Arc::new(keys));
         };
         let hint = read_key(Standing::Hint, path)?;
+        set.note_server_key(path, hint.chain());
         if hint.public_key().as_kem().is_none() {
             tracing::warn!(
                 "{}: PDK needs a KEM key, so this one is not used; for a server that signs, see \

@@ -1,7 +1,7 @@
 //! The flags that several subcommands share, and the configurations made from them.
 
 mod client;
-mod expiry;
+mod file_set;
 mod server;
 mod server_keys;
 
@@ -10,15 +10,19 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use kem_certs::{Credential, CrlInfo, ErrorKind, Verifier, files};
+use kem_certs::{Credential, ErrorKind, Verifier, files};
 use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
 use kemtls_core::{CipherSuite, ConnectionOptions, Dialect};
+use zeroize::Zeroizing;
 
 pub(crate) use client::ClientFlags;
-pub(crate) use expiry::{Expiring, Expiry, FileSet};
+pub(crate) use file_set::FileSet;
+#[cfg(unix)]
+pub(crate) use file_set::{Expiring, State};
 pub(crate) use server::ServerFlags;
 pub(crate) use server_keys::ServerKeys;
 
+use self::file_set::{Own, Trust};
 use crate::failure::Failure;
 use crate::trace;
 
@@ -43,6 +47,9 @@ pub(crate) struct CommonFlags {
     /// Refuse a peer that these CRLs revoke or do not cover; repeatable
     #[arg(long, value_name = "FILE")]
     crl: Vec<PathBuf>,
+    /// A file whose first line is the passphrase of our encrypted keys
+    #[arg(long, value_name = "FILE")]
+    passphrase_file: Option<PathBuf>,
     /// The constants of another implementation of KEMTLS
     #[arg(long, value_enum, default_value = "draft")]
     dialect: DialectName,
@@ -138,7 +145,7 @@ impl CommonFlags {
         }
     }
 
-    pub(crate) fn key_log_file(&self) -> Option<PathBuf> {
+    fn key_log_file(&self) -> Option<PathBuf> {
         let variable = std::env::var_os("SSLKEYLOGFILE").filter(|path| !path.is_empty());
         self.keylogfile.clone().or(variable.map(PathBuf::from))
     }
@@ -156,50 +163,61 @@ impl CommonFlags {
         self.alpn.get_or_insert_with(default);
     }
 
-    fn verifier(&self, roots: &Path, expiries: &mut Vec<Expiry>) -> Result<Verifier, Failure> {
+    /// Read it once for all keys, as it may be a pipe.
+    fn passphrase(&self) -> Result<Passphrase, Failure> {
+        let file = self.passphrase_file.as_ref();
+        Ok(file.map(files::passphrase).transpose()?)
+    }
+
+    fn verifier(&self, roots: &Path, set: &mut FileSet) -> Result<Verifier, Failure> {
         let mut builder = Verifier::builder().roots(files::certificates(roots)?);
+        let mut crls = Vec::new();
         for path in &self.crl {
-            let crls = files::crls(path)?;
-            let ends = crls
-                .iter()
-                .filter_map(|crl| CrlInfo::of(crl).ok()?.next_update);
-            expiries.extend(ends.min().map(|at| Expiry::note(Expiring::Crl, path, at)));
-            builder = builder.crls(crls);
+            let of_file = files::crls(path)?;
+            builder = builder.crls(of_file.clone());
+            crls.push((path.clone(), of_file));
         }
         if let Some(list) = self.cert_algs.clone() {
             builder = builder.signature_algorithms(list.0);
         }
-        builder
-            .build()
-            .map_err(|error| Failure::about(roots.display(), error))
+        let verifier = builder.build();
+        let verifier = verifier.map_err(|error| Failure::about(roots.display(), error))?;
+        set.trust = Some(Trust {
+            roots: roots.to_owned(),
+            verifier: verifier.clone(),
+            crls,
+        });
+        Ok(verifier)
     }
 }
+
+type Passphrase = Option<Zeroizing<Vec<u8>>>;
 
 /// Reads each `--cert` with its `--key`. Without any `--key`, each file must hold its own.
 fn read_credentials(
     chains: &[PathBuf],
     keys: &[PathBuf],
-    expiries: &mut Vec<Expiry>,
+    passphrase: &Passphrase,
+    set: &mut FileSet,
 ) -> Result<Vec<Credential>, Failure> {
     let is_combined = keys.is_empty();
     let keys = if is_combined { chains } else { keys };
     if chains.len() != keys.len() {
         return Err(Failure::usage("give one --key for each --cert"));
     }
-    let read = |(chain, key): (&PathBuf, &PathBuf)| {
-        let credential = files::credential(chain, key).map_err(|error| match error.kind() {
+    let mut all = Vec::new();
+    for (chain, key) in chains.iter().zip(keys) {
+        let read = files::credentials(chain, key, passphrase.as_deref().map(Vec::as_slice));
+        let credentials = read.map_err(|error| match error.kind() {
             ErrorKind::WrongContents if is_combined => Failure::about(
                 chain.display(),
                 "it does not hold both a chain and its key; give them as --cert and --key",
             ),
             _ => error.into(),
         })?;
-        expiries.push(Expiry::note(
-            Expiring::Certificate,
-            chain,
-            credential.not_after(),
-        ));
-        Ok(credential)
-    };
-    chains.iter().zip(keys).map(read).collect()
+        all.extend(credentials.iter().cloned());
+        let file = chain.clone();
+        set.own.push(Own { file, credentials });
+    }
+    Ok(all)
 }

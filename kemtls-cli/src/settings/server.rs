@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kem_certs::{PrivateKey, files};
+use kem_certs::{PrivateKey, Purpose, files};
 use kemtls_core::{ServerConfig, ServerConfigBuilder};
 
 use super::server_keys::{KemKey, ServerKeys};
-use super::{CommonFlags, Expiry, configure, read_credentials};
+use super::{CommonFlags, FileSet, Passphrase, configure, read_credentials};
 use crate::failure::Failure;
 use crate::ticket_file;
 
@@ -55,14 +55,15 @@ impl ServerFlags {
     }
 
     /// The files that hold our secrets.
-    pub(crate) fn secret_files(&self) -> Vec<PathBuf> {
+    pub(crate) fn secret_files(&self, common: &CommonFlags) -> Vec<PathBuf> {
         let keys = if self.key.is_empty() {
             &self.cert
         } else {
             &self.key
         };
         let others = self.pdk_key.iter().chain(&self.ticket_keys);
-        keys.iter().chain(others).cloned().collect()
+        let files = keys.iter().chain(others).chain(&common.passphrase_file);
+        files.cloned().chain(common.key_log_file()).collect()
     }
 
     /// Reads every file that the flags name. The KEM keys of `previous` go on serving PDK for the
@@ -71,19 +72,26 @@ impl ServerFlags {
         &self,
         common: &CommonFlags,
         previous: Option<(&ServerKeys, Duration)>,
-    ) -> Result<(ServerConfigBuilder, ServerKeys, Vec<Expiry>), Failure> {
+    ) -> Result<(ServerConfigBuilder, ServerKeys, FileSet), Failure> {
         if self.client_ca.is_none() && !common.crl.is_empty() {
             return Err(Failure::usage(
                 "a server checks --crl against client certificates; add --client-ca",
             ));
         }
-        let mut expiries = Vec::new();
-        let credentials = read_credentials(&self.cert, &self.key, &mut expiries)?;
+        let mut set = FileSet::new(Purpose::Server);
+        set.works_without_own = !self.pdk_key.is_empty();
+        set.works_without_trust = self.client_optional;
+        let passphrase = common.passphrase()?;
+        let credentials = read_credentials(&self.cert, &self.key, &passphrase, &mut set)?;
         let certified = credentials
             .iter()
             .filter(|own| own.key().as_kem().is_some());
         let mut in_use: Vec<_> = certified.cloned().map(KemKey::Certified).collect();
-        in_use.extend(self.read_pdk_keys()?.into_iter().map(KemKey::Bare));
+        in_use.extend(
+            self.read_pdk_keys(&passphrase)?
+                .into_iter()
+                .map(KemKey::Bare),
+        );
         let keys = match previous {
             Some((previous, grace)) => previous.followed_by(in_use, grace),
             None => ServerKeys::new(in_use),
@@ -94,7 +102,7 @@ impl ServerFlags {
             builder = builder.pdk_keys(Arc::new(keyrings));
         }
         if let Some(roots) = &self.client_ca {
-            let verifier = common.verifier(roots, &mut expiries)?;
+            let verifier = common.verifier(roots, &mut set)?;
             builder = match self.client_optional {
                 true => builder.request_client_certificate(verifier),
                 false => builder.require_client_certificate(verifier),
@@ -105,12 +113,12 @@ impl ServerFlags {
             None if self.no_tickets => builder,
             None => builder.tickets(keys.own_tickets.clone()),
         };
-        Ok((builder, keys, expiries))
+        Ok((builder, keys, set))
     }
 
-    fn read_pdk_keys(&self) -> Result<Vec<PrivateKey>, Failure> {
+    fn read_pdk_keys(&self, passphrase: &Passphrase) -> Result<Vec<PrivateKey>, Failure> {
         let read = |path: &PathBuf| {
-            let key = files::private_key(path)?;
+            let key = files::unlocked_key(path, passphrase.as_deref().map(Vec::as_slice))?;
             match key.as_kem() {
                 Some(_) => Ok(key),
                 None => Err(Failure::about(

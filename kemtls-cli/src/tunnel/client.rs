@@ -15,7 +15,7 @@ use super::socket::{Address, Socket};
 use crate::failure::Failure;
 use crate::gate::Limits;
 use crate::reload::Loaded;
-use crate::settings::{ClientFlags, FileSet};
+use crate::settings::ClientFlags;
 
 #[derive(clap::Args)]
 #[command(next_display_order = 1)]
@@ -50,7 +50,7 @@ impl End for Client {
     }
 
     fn load(&self, flags: &TunnelFlags, _: Option<&Settings>) -> Result<Loaded<Settings>, Failure> {
-        let (mut builder, expiries) = self.client.load(&flags.common)?;
+        let (mut builder, files) = self.client.load(&flags.common)?;
         // A KEM key that is given goes before any ticket, so asking for tickets would be waste.
         // The cache starts empty, as a ticket would go on presenting the replaced certificate.
         if !self.no_tickets && !self.client.is_given_a_key() {
@@ -60,7 +60,6 @@ impl End for Client {
             connector: Connector::new(builder.build()?).timeout(flags.common.handshake_timeout),
             server_name: self.server_name(&flags.target)?,
         };
-        let files = FileSet { expiries };
         Ok(Loaded { settings, files })
     }
 

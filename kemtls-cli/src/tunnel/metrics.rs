@@ -1,12 +1,11 @@
 //! The tunnel's counters. No label takes its value from a peer, so their number is bounded.
 
 use std::io;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kem_suite::KeyAlgorithm;
 use kemtls_core::{Error, Summary};
-use prometheus_client::encoding::text::encode;
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -14,9 +13,10 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::link::has_left;
+use crate::console;
 use crate::failure::protocol_error;
 use crate::gate::Crowded;
-use crate::settings::{Expiring, Expiry};
+use crate::settings::{Expiring, State};
 use crate::spool::{self, Kind};
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -34,9 +34,6 @@ pub(super) struct Metrics {
     handshake_seconds: Family<Labels<1>, Histogram>,
     failures: Family<Labels<3>, Counter>,
     reloads: Family<Labels<1>, Counter>,
-    dropped_lines: Family<Labels<1>, Counter>,
-    certificate_expiry: ByFile,
-    crl_expiry: ByFile,
 }
 
 /// How far a connection had come when it failed.
@@ -104,17 +101,6 @@ impl Metrics {
             handshakes: add(to, "handshakes", "Confirmed handshakes"),
             failures: add(to, "failures", "Connections that failed or were cut"),
             reloads: add(to, "reloads", "Reloads"),
-            dropped_lines: add(to, "dropped_lines", "Lines that could not be written"),
-            certificate_expiry: add(
-                to,
-                "certificate_expiry_timestamp_seconds",
-                "When the first certificate of our chain expires",
-            ),
-            crl_expiry: add(
-                to,
-                "crl_expiry_timestamp_seconds",
-                "When the first CRL in a file expires",
-            ),
             handshake_seconds,
             registry,
         };
@@ -168,36 +154,48 @@ impl Metrics {
         self.reloads.get_or_create(&[("result", result)]).inc();
     }
 
-    pub(super) fn set_expiries(&self, expiries: &[Expiry]) {
-        // A new CRL may have no end, where the old one had.
-        self.crl_expiry.clear();
-        for expiry in expiries {
-            let family = match expiry.what {
-                Expiring::Certificate => &self.certificate_expiry,
-                Expiring::Crl => &self.crl_expiry,
-            };
+    /// The OpenMetrics text format.
+    pub(super) fn to_text(&self, files: &State) -> String {
+        // What is kept elsewhere is read anew, so a reload leaves no series behind.
+        let mut readings = Registry::with_prefix("kemtls");
+        add_expiries(&mut readings, files);
+        add_dropped_lines(&mut readings);
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = encode_registry(&mut text, &self.registry);
+        let _ = encode(&mut text, &readings);
+        text
+    }
+}
+
+fn add_expiries(to: &mut Registry, files: &State) {
+    for (kind, name, what) in [
+        (Expiring::Certificate, "certificate", "our chain"),
+        (Expiring::Root, "root", "the next trusted root"),
+        (Expiring::Crl, "crl", "the first CRL in a file"),
+        (Expiring::ServerKey, "server_key", "the server's stored key"),
+    ] {
+        let name = format!("{name}_expiry_timestamp_seconds");
+        let family: ByFile = add(to, &name, &format!("When {what} expires"));
+        for (_, file, at) in files.expiries.iter().filter(|(of, ..)| *of == kind) {
             // The encoder writes a label's value as it is.
-            let file = expiry.file.to_string_lossy().replace('\\', r"\\");
-            let file = file.replace('"', "\\\"").replace('\n', r"\n");
-            let seconds = i64::try_from(expiry.at.as_secs()).unwrap_or(i64::MAX);
+            let file = console::printable(&file.to_string_lossy());
+            let file = file.replace('\\', r"\\").replace('"', "\\\"");
+            let seconds = i64::try_from(at.as_secs()).unwrap_or(i64::MAX);
             family.get_or_create(&[("file", file)]).set(seconds);
         }
     }
+}
 
-    /// The OpenMetrics text format.
-    pub(super) fn to_text(&self) -> String {
-        let outputs = [
-            ("log", Kind::Log),
-            ("report", Kind::Report),
-            ("keylog", Kind::KeyLog),
-        ];
-        for (output, kind) in outputs {
-            let counter = self.dropped_lines.get_or_create(&[("output", output)]);
-            (counter.inner()).fetch_max(spool::dropped_lines(kind), Ordering::Relaxed);
-        }
-        let mut text = String::new();
-        // Writing to a string cannot fail.
-        let _ = encode(&mut text, &self.registry);
-        text
+fn add_dropped_lines(to: &mut Registry) {
+    let family: Family<Labels<1>, Counter> =
+        add(to, "dropped_lines", "Lines that were not written");
+    for (output, kind) in [
+        ("log", Kind::Log),
+        ("report", Kind::Report),
+        ("keylog", Kind::KeyLog),
+    ] {
+        let lines = spool::dropped_lines(kind);
+        family.get_or_create(&[("output", output)]).inc_by(lines);
     }
 }

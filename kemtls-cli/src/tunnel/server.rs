@@ -18,7 +18,7 @@ use crate::failure::Failure;
 use crate::gate::Limits;
 use crate::proxy::{self, ProxyFlags};
 use crate::reload::Loaded;
-use crate::settings::{FileSet, ServerFlags, ServerKeys, parse_seconds};
+use crate::settings::{ServerFlags, ServerKeys, parse_seconds};
 
 #[derive(clap::Args)]
 #[command(next_display_order = 1)]
@@ -86,10 +86,9 @@ impl End for Server {
         previous: Option<&Settings>,
     ) -> Result<Loaded<Settings>, Failure> {
         let previous = previous.map(|settings| (&settings.keys, self.old_key_grace));
-        let (builder, keys, expiries) = self.server.load(&flags.common, previous)?;
+        let (builder, keys, files) = self.server.load(&flags.common, previous)?;
         let acceptor = Acceptor::new(builder.build()?);
         let settings = Settings { acceptor, keys };
-        let files = FileSet { expiries };
         Ok(Loaded { settings, files })
     }
 

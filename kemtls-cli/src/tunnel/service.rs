@@ -8,11 +8,12 @@ use kemtls_tokio::Stream;
 use tokio::signal::unix::SignalKind;
 use tracing::{debug, info, warn};
 
+use super::TunnelFlags;
 use super::link::Link;
 use super::metrics::{Metrics, Stage};
 use super::relay::{Relay, Timeouts};
 use super::socket::{Listener, Peer, Socket};
-use super::{TunnelFlags, status};
+use super::status::{self, Status};
 use crate::failure::Failure;
 use crate::gate::{Gate, Limits, Pass};
 use crate::reload::{Loaded, Reloadable};
@@ -76,7 +77,6 @@ pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failur
     let limits = capacity::fit(flags.max_connections, 2, status::MOST_DESCRIPTORS);
     let limits = end.limits(limits);
     let metrics = Arc::new(Metrics::new(limits.places));
-    metrics.set_expiries(&settings.get().files.expiries);
     let service = Arc::new(Service {
         reporter: Reporter::open(flags.common.report.as_deref())?,
         settings: settings.clone(),
@@ -86,7 +86,12 @@ pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failur
     });
     let (listener, address) = flags.listen.bind(flags.socket_mode).await?;
     if let Some(address) = &flags.status {
-        status::start(address, limits.places, metrics.clone()).await?;
+        let settings = settings.clone();
+        let status = Status {
+            metrics: metrics.clone(),
+            files: Box::new(move || settings.get().files.state()),
+        };
+        status.start(address, limits.places).await?;
     }
     console::say(format_args!("listening on {address}"));
 
@@ -117,7 +122,6 @@ pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failur
 impl<E: End> Service<E> {
     fn record_reload(&self, is_taken: bool) {
         if is_taken {
-            (self.metrics).set_expiries(&self.settings.get().files.expiries);
             info!("reloaded");
         }
         self.metrics.record_reload(is_taken);

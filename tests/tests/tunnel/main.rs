@@ -6,6 +6,7 @@ mod access;
 mod addresses;
 mod crowds;
 mod environment;
+mod files;
 mod fleet;
 mod limits;
 mod logs;
