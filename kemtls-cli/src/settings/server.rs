@@ -2,16 +2,19 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use kem_certs::{PrivateKey, Purpose, files};
-use kemtls_core::{ServerConfig, ServerConfigBuilder};
+use kemtls_core::{HandshakeBudget, ServerConfig, ServerConfigBuilder};
 
 use super::server_keys::{KemKey, ServerKeys};
 use super::{CommonFlags, FileSet, Passphrase, configure, read_credentials};
 use crate::failure::Failure;
 use crate::ticket_file;
+
+/// One for the process, since handshakes outlive the settings that they began under.
+static HANDSHAKE_BUDGET: LazyLock<HandshakeBudget> = LazyLock::new(HandshakeBudget::default);
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Server options")]
@@ -97,7 +100,8 @@ impl ServerFlags {
             None => ServerKeys::new(in_use),
         };
 
-        let mut builder = configure!(ServerConfig::builder(), common, credentials);
+        let mut builder = configure!(ServerConfig::builder(), common, credentials)
+            .handshake_budget(HANDSHAKE_BUDGET.clone());
         if let Some(keyrings) = keys.keyrings() {
             builder = builder.pdk_keys(Arc::new(keyrings));
         }

@@ -137,6 +137,7 @@ impl Metrics {
         let alert = protocol_error(error).and_then(Error::alert);
         let cause = match (protocol_error(error), error.kind()) {
             (Some(Error::AlertReceived(_)), _) => "alert_received",
+            (Some(Error::Overloaded), _) => "crowded",
             _ if error.get_ref().is_some_and(|inner| inner.is::<Crowded>()) => "crowded",
             _ if alert.is_some() => "alert_sent",
             (_, io::ErrorKind::TimedOut) => "timeout",

@@ -106,11 +106,11 @@ fn flight_that_stalls_in_a_certificate(scratch: &Scratch) -> Vec<u8> {
 }
 
 #[test]
-#[ignore = "needs a hard limit of 11,000 file descriptors"]
+#[ignore = "needs a hard limit of 20,000 file descriptors"]
 fn ten_thousand_stalled_handshakes_fit_512_mib_while_a_client_is_served() {
     const MEMORY: u64 = 512 << 20;
     let limit = getrlimit(Resource::Nofile);
-    let current = limit.maximum.or(Some(11_000));
+    let current = limit.maximum.or(Some(20_000));
     setrlimit(Resource::Nofile, Rlimit { current, ..limit }).unwrap();
     let scratch = Scratch::with_pki();
     let flight = flight_that_stalls_in_a_certificate(&scratch);
@@ -130,9 +130,12 @@ fn ten_thousand_stalled_handshakes_fit_512_mib_while_a_client_is_served() {
         )
         .unwrap();
         let crowd: Vec<_> = (0..10_000)
-            .map(|_| {
+            .map(|index| {
+                // Otherwise some would lose their memory, and be cut, before they have stalled.
+                if index % 50 == 0 {
+                    be_refused(&address);
+                }
                 let mut socket = connect_from(2, &address);
-                // One that loses its memory to later ones may be cut before it has sent all.
                 let _ = socket.write_all(sent);
                 socket
             })
@@ -150,7 +153,7 @@ fn ten_thousand_stalled_handshakes_fit_512_mib_while_a_client_is_served() {
             .next();
         let peak = peak.unwrap().parse::<u64>().unwrap() << 10;
         println!("{line}: {held} descriptors, at most {} MiB", peak >> 20);
-        assert!(held > 5000 && peak < MEMORY);
+        assert!(held > 9000 && peak < MEMORY);
         crowd.into_iter().for_each(reset);
     }
 }

@@ -1,7 +1,7 @@
 //! The log, the report and the key log, whatever becomes of their readers and disks.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 
 use kemtls_tests::process::{Running, Scratch, wait_for};
@@ -9,15 +9,6 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, kill_process, prlimit
 use serde_json::Value;
 
 use crate::support::*;
-
-/// Causes more lines than a pipe holds.
-fn pester(address: &str) {
-    for _ in 0..1000 {
-        let mut socket = connect(address);
-        socket.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
-        io::copy(&mut socket, &mut io::sink()).unwrap();
-    }
-}
 
 fn has_exited(process: &Running) -> bool {
     let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
@@ -35,7 +26,8 @@ fn readers_that_stall_hold_up_neither_connections_nor_sigterm() {
         let line = format!("{server} {SERVER} --report report --keylogfile keys");
         let (server, address) = scratch.listen(&line);
         let _stalled = server.stall_stderr();
-        pester(&address);
+        // More lines than a pipe holds.
+        (0..1000).for_each(|_| be_refused(&address));
         assert!(is_served(&scratch, &address, ROOTS));
         kill_process(pid(&server), Signal::TERM).unwrap();
         wait_for("the exit", || has_exited(&server).then_some(()));

@@ -135,6 +135,13 @@ pub(crate) fn is_served(scratch: &Scratch, address: &str, flags: &str) -> bool {
     scratch.run(&line, "ping").stdout == "ping"
 }
 
+/// Speaks another protocol, and waits for the server to hang up.
+pub(crate) fn be_refused(address: &str) {
+    let mut socket = connect(address);
+    socket.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+    io::copy(&mut socket, &mut io::sink()).unwrap();
+}
+
 /// A pair whose plaintext service is played by the test.
 pub(crate) struct Pair {
     pub(crate) server: End,
