@@ -107,7 +107,7 @@ async fn a_stalled_stranger_goes_only_when_someone_waits() {
     let mut rig = Rig::new(Limits::new(2, 2));
     rig.stall("192.0.2.1", 2).await;
     assert_eq!(rig.admit_staller(HOUR).await, None);
-    assert_eq!(rig.evicted(), []);
+    assert!(rig.evicted().is_empty());
     rig.stall("192.0.2.1", 1).await;
     assert_eq!(rig.evicted(), [0]);
 }
