@@ -8,11 +8,26 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Sha256, Sha384};
 use zeroize::Zeroize;
 
-use crate::SharedSecret;
+use crate::error::check_len;
+use crate::{AuthKem, Error, SharedSecret};
 
 const VERSION: &[u8] = b"HPKE-v1";
 const MODE_BASE: u8 = 0;
 const EXPORT_ONLY: u16 = 0xFFFF;
+
+impl AuthKem {
+    /// What [`decapsulate`](crate::KemPrivateKey::decapsulate) makes of the KEM's own secret, for
+    /// a key that is held elsewhere, such as in an HSM.
+    pub fn export(
+        self,
+        kem_secret: &[u8],
+        info: &[u8],
+        exporter_context: &[u8],
+    ) -> Result<SharedSecret, Error> {
+        check_len(self.name(), "secret", self.0.sizes.secret, kem_secret)?;
+        Ok(self.0.hpke.export(kem_secret, info, exporter_context))
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kdf {
@@ -153,7 +168,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::{AuthKem, KemPrivateKey, PrivateKeyParts};
+    use crate::{KemPrivateKey, PrivateKeyParts};
 
     fn bytes(value: &Value) -> Vec<u8> {
         hex::decode(value.as_str().unwrap()).unwrap()
