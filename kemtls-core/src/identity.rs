@@ -53,6 +53,10 @@ impl PeerIdentity {
         names.and_then(Result::ok).unwrap_or_default()
     }
 
+    pub(crate) fn shared_chain(&self) -> Chain {
+        self.chain.clone()
+    }
+
     /// Writes the form that tickets and sessions hold.
     pub(crate) fn store(&self, out: &mut Vec<u8>) {
         out.put_bytes::<1>(self.algorithm.name().as_bytes());

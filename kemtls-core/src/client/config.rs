@@ -2,14 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use kem_certs::pki_types::CertificateDer;
 use kem_certs::{PublicKey, Verifier};
 use kem_suite::{Group, KeyAlgorithm, KeyShare};
 
 use super::setbacks::Setbacks;
-use super::trust::RememberedChain;
 use crate::channel::Channel;
 use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::identity::{is_kem, scheme_list};
@@ -44,8 +42,6 @@ impl Authentication {
 pub struct ClientConfig(pub(crate) Arc<ClientSettings>);
 
 pub(crate) struct ClientSettings {
-    /// Tells this configuration's verdicts on chains from those of others.
-    pub(super) id: u64,
     pub(crate) settings: Settings,
     pub(super) authentication: Authentication,
     /// Whether the user listed the server's algorithms, so that a pin or hint adds none.
@@ -81,8 +77,7 @@ impl ClientSettings {
 /// The server's chain for `cached_info`.
 pub(super) struct CachedChain {
     pub(super) hash: [u8; 32],
-    pub(super) key: PublicKey,
-    pub(super) chain: RememberedChain,
+    pub(super) chain: Vec<CertificateDer<'static>>,
 }
 
 impl ClientConfig {
@@ -169,7 +164,6 @@ impl ClientConfigBuilder {
 
     /// Checks the settings against each other.
     pub fn build(self) -> Result<ClientConfig, ConfigError> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         if self.verifier.is_none() && self.key_store.is_none() {
             return Err(ConfigError::NoTrust);
         }
@@ -187,7 +181,6 @@ impl ClientConfigBuilder {
         }
         settings.check_credentials_pair_up()?;
         Ok(ClientConfig(Arc::new(ClientSettings {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             authentication,
             algorithms_are_explicit,
             schemes: scheme_list(settings.peer_algorithms.iter().copied()),
@@ -205,15 +198,13 @@ impl ClientConfigBuilder {
 
 impl CachedChain {
     fn new(chain: Vec<CertificateDer<'static>>) -> Result<Self, ConfigError> {
-        let key = chain.first().map(PublicKey::of_certificate);
-        let key = key.and_then(Result::ok);
-        Ok(Self {
-            key: key
-                .filter(|key| !is_kem(key.algorithm()))
-                .ok_or(ConfigError::BadCachedChain)?,
-            hash: EncodedCertificate::new(&chain)?.hash,
-            chain: RememberedChain::new(chain.into()),
-        })
+        match chain.first().map(PublicKey::of_certificate) {
+            Some(Ok(key)) if !is_kem(key.algorithm()) => Ok(Self {
+                hash: EncodedCertificate::new(&chain)?.hash,
+                chain,
+            }),
+            _ => Err(ConfigError::BadCachedChain),
+        }
     }
 }
 

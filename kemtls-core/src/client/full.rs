@@ -113,7 +113,7 @@ impl AwaitCertificate {
             return Err(Violation::WrongCachedHash.into());
         }
         transcript.add(message.bytes);
-        trust.check_cached_chain(cached, channel)
+        trust.check_chain(&cached.chain, channel)
     }
 
     /// Both sides authenticate the same way, whatever else the request lists.

@@ -8,7 +8,6 @@ use kem_certs::pki_types::{CertificateDer, ServerName, UnixTime};
 use kem_certs::{CertificateInfo, PublicKey};
 use kem_suite::KemPublicKey;
 
-use super::trust::RememberedChain;
 use crate::PeerIdentity;
 use crate::identity::Chain;
 
@@ -78,7 +77,7 @@ pub enum Standing {
 
 /// A server's public key, with the chain that it came in, if any. Clones are cheap.
 ///
-/// It keeps the key prepared and remembers that its chain was valid, so keep it between connections.
+/// It keeps the key prepared, so keep it between connections.
 #[derive(Clone)]
 pub struct StoredKey {
     inner: Arc<Inner>,
@@ -90,7 +89,6 @@ struct Inner {
     key: PublicKey,
     prepared: OnceLock<Option<KemPublicKey>>,
     identity: PeerIdentity,
-    chain: RememberedChain,
     not_after: Option<UnixTime>,
 }
 
@@ -119,9 +117,8 @@ impl StoredKey {
             not_after: leaf.map(|leaf| leaf.not_after),
             standing,
             prepared: OnceLock::new(),
-            identity: PeerIdentity::new(&key, chain.clone()),
+            identity: PeerIdentity::new(&key, chain),
             key,
-            chain: RememberedChain::new(chain),
         });
         Self {
             inner,
@@ -174,10 +171,6 @@ impl StoredKey {
         self.inner
             .not_after
             .is_some_and(|not_after| not_after < now)
-    }
-
-    pub(super) fn remembered_chain(&self) -> &RememberedChain {
-        &self.inner.chain
     }
 }
 

@@ -1,16 +1,13 @@
 //! Which servers one connection accepts, in every mode.
 
 use std::borrow::Cow;
-use std::ops::RangeInclusive;
-use std::sync::{Mutex, PoisonError};
 
 use kem_certs::pki_types::{CertificateDer, ServerName};
 use kem_certs::{PublicKey, VerifiedLeaf, Verifier};
 use kem_suite::KeyAlgorithm;
 
-use super::config::CachedChain;
 use crate::channel::Channel;
-use crate::identity::{Chain, ClaimedIdentity, scheme_list, schemes};
+use crate::identity::{ClaimedIdentity, scheme_list, schemes};
 use crate::{ClientConfig, Error, Misuse, Operation, PeerIdentity, Standing, StoredKey, Violation};
 
 pub(super) struct Trust {
@@ -62,7 +59,7 @@ impl Trust {
             && !schemes(algorithm).is_empty();
         let has_crls = config.verifier.as_ref().is_some_and(Verifier::has_crls);
         let expired = key.has_expired(channel.unix_time());
-        let mut is_valid = || self.recheck(key.remembered_chain(), channel).is_ok();
+        let mut is_valid = || self.validate(key.chain(), channel).is_ok();
         Ok(match key.standing() {
             Standing::Pin if listed || implied => true,
             Standing::Pin => return Err(Misuse::PinNotAccepted(algorithm).into()),
@@ -125,33 +122,12 @@ impl Trust {
             (None, Some(pin)) => ClaimedIdentity {
                 key: PublicKey::of_pinned_leaf(leaf)?,
                 // Nobody vouches for the names in the server's own chain.
-                chain: pin.remembered_chain().chain.clone(),
+                chain: pin.identity().shared_chain(),
             },
             _ => ClaimedIdentity::new(self.validate(chain, channel)?.public_key().clone(), chain),
         };
-        self.check_public_key(&claimed.key)?;
+        self.check_key(claimed.key.algorithm(), || claimed.key.fingerprint())?;
         Ok(claimed)
-    }
-
-    /// The same for a chain that the server named by its hash.
-    pub(super) fn check_cached_chain(
-        &self,
-        cached: &CachedChain,
-        channel: &mut Channel,
-    ) -> Result<ClaimedIdentity, Error> {
-        if self.config.0.verifier.is_none() {
-            return self.check_chain(&cached.chain.chain, channel);
-        }
-        self.recheck(&cached.chain, channel)?;
-        self.check_public_key(&cached.key)?;
-        Ok(ClaimedIdentity {
-            key: cached.key.clone(),
-            chain: cached.chain.chain.clone(),
-        })
-    }
-
-    fn check_public_key(&self, key: &PublicKey) -> Result<(), Error> {
-        self.check_key(key.algorithm(), || key.fingerprint())
     }
 
     /// Whether a full handshake would accept this server today.
@@ -171,52 +147,5 @@ impl Trust {
         Ok(channel.perform(Operation::ValidateChain, |_| {
             verifier.verify_server(chain, &self.server_name, now)
         })?)
-    }
-
-    /// Validates a chain, unless that was done under the same settings and the result still holds.
-    fn recheck(&self, remembered: &RememberedChain, channel: &mut Channel) -> Result<(), Error> {
-        let now = channel.unix_time().as_secs();
-        let verdict = || {
-            remembered
-                .verdict
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
-        let holds = |verdict: &Verdict| {
-            verdict.config_id == self.config.0.id
-                && verdict.server_name == self.server_name
-                && verdict.valid.contains(&now)
-        };
-        if !verdict().as_ref().is_some_and(holds) {
-            let leaf = self.validate(&remembered.chain, channel)?;
-            *verdict() = Some(Verdict {
-                config_id: self.config.0.id,
-                server_name: self.server_name.clone(),
-                // A CRL has run out at the very second of its nextUpdate.
-                valid: now..=leaf.valid_until().as_secs().saturating_sub(1),
-            });
-        }
-        Ok(())
-    }
-}
-
-/// A chain that the client keeps, with the last finding that it is valid.
-pub(super) struct RememberedChain {
-    chain: Chain,
-    verdict: Mutex<Option<Verdict>>,
-}
-
-struct Verdict {
-    config_id: u64,
-    server_name: ServerName<'static>,
-    valid: RangeInclusive<u64>,
-}
-
-impl RememberedChain {
-    pub(super) fn new(chain: Chain) -> Self {
-        Self {
-            chain,
-            verdict: Mutex::new(None),
-        }
     }
 }

@@ -113,7 +113,7 @@ fn an_entry_is_checked_against_the_settings_of_today() {
     }
 }
 
-/// One configuration remembers that it validated the chain. That must not outlast the chain.
+/// A verifier remembers that it validated the chain. That must not outlast the chain.
 #[test]
 fn a_remembered_validation_ends_with_the_certificate() {
     let (pki, now) = (Pki::default(), SystemTime::now());
