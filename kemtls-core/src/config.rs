@@ -254,7 +254,9 @@ macro_rules! shared_builder_methods {
             self
         }
 
-        /// Adds a chain and its key. Of several, the first that the peer accepts is used.
+        /// Adds a chain and its key. Of several whose key the peer takes, one is used that is valid
+        /// now, leads to a CA that the peer names, and bears signatures that it takes. Among equals
+        /// it is the first.
         pub fn credential(mut self, credential: kem_certs::Credential) -> Self {
             self.choices.credentials.push(credential);
             self

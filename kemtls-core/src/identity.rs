@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kem_certs::pki_types::CertificateDer;
-use kem_certs::{Credential, Name, PrivateKey, PublicKey};
+use kem_certs::pki_types::{CertificateDer, UnixTime};
+use kem_certs::{Credential, Name, PrivateKey, PublicKey, Purpose};
 use kem_suite::KeyAlgorithm;
 
-use crate::msgs::{self, MessageKind, Put, Reader};
+use crate::msgs::{self, MessageKind, Put, Reader, Wishes};
 use crate::{ConfigError, Error};
 
 pub(crate) type Chain = Arc<[CertificateDer<'static>]>;
@@ -138,12 +138,33 @@ impl TryFrom<Credential> for OwnIdentity {
     }
 }
 
-impl OwnIdentity {
-    /// The first scheme of this key that the peer lists.
-    pub(crate) fn scheme_among(&self, listed: impl Fn(u16) -> bool) -> Option<u16> {
-        let schemes = schemes(self.key.algorithm());
-        schemes.into_iter().find(|&scheme| listed(scheme))
-    }
+/// Of the credentials whose key the peer takes, the first whose chain suits it best, with its index
+/// and its scheme.
+///
+/// A chain that suits it badly is still sent, so that the peer can say what is wrong with it
+/// (RFC 9846 section 4.5.1.2).
+pub(crate) fn choose<'a>(
+    credentials: impl Iterator<Item = (usize, &'a OwnIdentity)>,
+    wishes: &Wishes<'_>,
+    purpose: Purpose,
+    now: UnixTime,
+) -> Option<(usize, u16)> {
+    let usable = credentials.filter_map(|(index, own)| {
+        let mut schemes = schemes(own.key.algorithm()).into_iter();
+        Some((
+            own,
+            index,
+            schemes.find(|&scheme| wishes.takes_key(scheme))?,
+        ))
+    });
+    let fit = |own: &OwnIdentity| {
+        let takes_signature = |scheme| wishes.takes_signature(scheme);
+        own.credential.fit(purpose, now, takes_signature, |name| {
+            wishes.names_authority(name)
+        })
+    };
+    let (_, index, scheme) = usable.min_by(|a, b| fit(b.0).cmp(&fit(a.0)))?;
+    Some((index, scheme))
 }
 
 pub(crate) fn is_kem(algorithm: KeyAlgorithm) -> bool {

@@ -46,9 +46,17 @@ impl Default for Pki {
 impl Pki {
     /// A root with a key of this algorithm.
     pub fn signing_with(algorithm: &str) -> Self {
+        Self::new(algorithm, "Test CA")
+    }
+
+    /// The default, under another common name.
+    pub fn named(name: &str) -> Self {
+        Self::new("Ed25519", name)
+    }
+
+    fn new(algorithm: &str, name: &str) -> Self {
         let now = SystemTime::now();
-        let params =
-            CaParams::new("Test CA").validity(unix(now - 100 * DAY), unix(now + 100 * DAY));
+        let params = CaParams::new(name).validity(unix(now - 100 * DAY), unix(now + 100 * DAY));
         Self(Authority::root(algorithm.parse().unwrap(), &params).unwrap())
     }
 

@@ -1,16 +1,17 @@
 //! A client's settings.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
 use kem_certs::pki_types::CertificateDer;
-use kem_certs::{PublicKey, Verifier};
+use kem_certs::{PublicKey, Purpose, Verifier};
 use kem_suite::{Group, KeyAlgorithm, KeyShare};
 
 use super::setbacks::Setbacks;
 use crate::channel::Channel;
 use crate::config::{Choices, Settings, shared_builder_methods};
-use crate::identity::{is_kem, scheme_list};
+use crate::identity::{OwnIdentity, is_kem, scheme_list};
 use crate::msgs::EncodedCertificate;
 use crate::{ConfigError, Error, KeyStore, Operation, SessionStore};
 
@@ -67,10 +68,17 @@ impl ClientSettings {
         )
     }
 
-    /// The index of the credential for an early `Certificate`.
-    pub(super) fn early_identity(&self) -> Option<usize> {
-        let mut identities = self.settings.identities.iter();
-        identities.position(|own| is_kem(own.key.algorithm()))
+    /// The index of the credential for an early `Certificate`: the first valid one with a KEM key.
+    pub(super) fn early_identity(&self, channel: &Channel) -> Option<usize> {
+        let (identities, now) = (self.settings.identities.iter(), channel.unix_time());
+        let by_kem = identities
+            .enumerate()
+            .filter(|(_, own)| is_kem(own.key.algorithm()));
+        let fit = |own: &OwnIdentity| {
+            own.credential
+                .fit(Purpose::Client, now, |_| true, |_| false)
+        };
+        Some(by_kem.min_by_key(|(_, own)| Reverse(fit(own)))?.0)
     }
 }
 
@@ -111,7 +119,7 @@ impl ClientConfigBuilder {
 
     /// Where to look for a server's key before connecting, for the shorter PDK handshake.
     ///
-    /// With a stored key, the first KEM [`credential`](Self::credential) is sent at once, without
+    /// With a stored key, the first valid KEM [`credential`](Self::credential) is sent at once, without
     /// forward secrecy, unless the key [says otherwise](crate::StoredKey::with_early_certificate).
     /// A server that does not want it declines it, and with it any 0-RTT data. After a
     /// `HelloRetryRequest` it is not sent again, so a server for which it is optional goes on with

@@ -1,9 +1,11 @@
 //! A full handshake, up to the server's `Certificate`.
 
+use kem_certs::Purpose;
+
 use super::hello::Exchange;
 use super::{Handshake, MayAcknowledge, kem, signed};
 use crate::channel::Channel;
-use crate::identity::{ClaimedIdentity, is_kem};
+use crate::identity::{ClaimedIdentity, choose, is_kem};
 use crate::msgs::{CachedCertificate, CertificateRequest, Message};
 use crate::schedule::HandshakeSecret;
 use crate::state::{State, Transition, await_next};
@@ -38,7 +40,7 @@ impl State for AwaitExtensions {
             handshake: self.handshake,
             secret: self.secret,
             cached: reply.cached_certificate,
-            requested_schemes: None,
+            request: None,
         })
     }
 }
@@ -48,7 +50,8 @@ struct AwaitCertificate {
     secret: HandshakeSecret,
     /// Whether the server will send a hash in place of its chain.
     cached: bool,
-    requested_schemes: Option<Vec<u16>>,
+    /// The body of `CertificateRequest`, which is answered once the kind of handshake is known.
+    request: Option<Vec<u8>>,
 }
 
 /// The client's answer to the server's `CertificateRequest`.
@@ -61,7 +64,7 @@ pub(super) enum Answer {
 
 impl State for AwaitCertificate {
     fn expects(&self) -> &'static [MessageKind] {
-        match self.requested_schemes {
+        match self.request {
             None => &[MessageKind::CertificateRequest, MessageKind::Certificate],
             Some(_) => &[MessageKind::Certificate],
         }
@@ -69,8 +72,8 @@ impl State for AwaitCertificate {
 
     fn handle(mut self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
         if message.kind == MessageKind::CertificateRequest {
-            let schemes = CertificateRequest::parse(message.body())?;
-            self.requested_schemes = Some(schemes.iter().collect());
+            CertificateRequest::parse(message.body())?;
+            self.request = Some(message.body().to_vec());
             self.handshake.transcript.add(message.bytes);
             return await_next(*self);
         }
@@ -82,7 +85,7 @@ impl State for AwaitCertificate {
             (false, false) => Mode::Tls13,
             (false, true) => Mode::Tls13Cached,
         });
-        let answer = self.answer(by_kem);
+        let answer = self.answer(by_kem, channel)?;
         let (handshake, secret) = (self.handshake, self.secret);
         match by_kem {
             true => kem::begin(
@@ -117,17 +120,27 @@ impl AwaitCertificate {
     }
 
     /// Both sides authenticate the same way, whatever else the request lists.
-    fn answer(&self, by_kem: bool) -> Answer {
-        let Some(requested) = &self.requested_schemes else {
-            return Answer::NotAsked;
+    fn answer(&self, by_kem: bool, channel: &Channel) -> Result<Answer, Error> {
+        let Some(request) = &self.request else {
+            return Ok(Answer::NotAsked);
         };
-        let identities = &self.handshake.trust.config.0.settings.identities;
-        let mut suitable = identities.iter().enumerate().filter_map(|(identity, own)| {
-            let scheme = own.scheme_among(|scheme| requested.contains(&scheme))?;
-            (is_kem(own.key.algorithm()) == by_kem)
-                .then_some(Answer::Certificate { identity, scheme })
-        });
-        suitable.next().unwrap_or(Answer::NoCertificate)
+        let identities = self
+            .handshake
+            .trust
+            .config
+            .0
+            .settings
+            .identities
+            .iter()
+            .enumerate();
+        let of_this_kind = identities.filter(|(_, own)| is_kem(own.key.algorithm()) == by_kem);
+        let wishes = CertificateRequest::parse(request)?;
+        Ok(
+            match choose(of_this_kind, &wishes, Purpose::Client, channel.unix_time()) {
+                Some((identity, scheme)) => Answer::Certificate { identity, scheme },
+                None => Answer::NoCertificate,
+            },
+        )
     }
 }
 
@@ -152,7 +165,7 @@ impl Answer {
 
 /// Tells the key store what a full handshake showed, once the server's `Finished` is verified.
 ///
-/// A PDK handshake can send only our first KEM credential. If this server asked and would not take
+/// A PDK handshake can send only one credential, chosen blind. If this server asked and would not take
 /// that one, its key would only get us turned away.
 pub(super) fn update_key_store(
     handshake: &Handshake,
@@ -169,7 +182,7 @@ pub(super) fn update_key_store(
     {
         store.forget(&trust.server_name);
     }
-    let early_identity = trust.config.0.early_identity();
+    let early_identity = trust.config.0.early_identity(channel);
     let asked = !matches!(answer, Answer::NotAsked);
     let pdk_would_work = !asked || answer.identity() == early_identity;
     if is_kem(server.key.algorithm()) && trust.config.0.verifier.is_some() && pdk_would_work {

@@ -214,7 +214,7 @@ impl Shortcut {
                 server: stored.identity().clone(),
                 ciphertext,
                 shared,
-                early_identity: config.early_identity().filter(|_| sends_certificate),
+                early_identity: config.early_identity(channel).filter(|_| sends_certificate),
                 early_data_time: (has_early_data && !one_packet).then(|| channel.unix_millis()),
             }));
         }

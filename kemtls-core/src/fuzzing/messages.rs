@@ -47,7 +47,11 @@ fn rewrite(kind: MessageKind, body: &[u8]) -> Result<Vec<u8>, Error> {
         MessageKind::NewSessionTicket => return Ok(write(&NewSessionTicket::parse(body)?)),
         MessageKind::CertificateRequest => {
             return Ok(write(&CertificateRequest {
-                schemes: &CertificateRequest::parse(body)?.iter().collect::<Vec<_>>(),
+                schemes: &CertificateRequest::parse(body)?
+                    .schemes
+                    .unwrap()
+                    .iter()
+                    .collect::<Vec<_>>(),
                 certificate_schemes: &[0],
             }));
         }
@@ -71,7 +75,10 @@ fn write_client_hello(hello: &ClientHello<'_>) -> Vec<u8> {
     let binders = extras.tickets().map(|offer| 1 + offer.binder.len());
     let ticket = extras.tickets().next();
     assert!(ticket.is_none() || extras.binders_len == 2 + binders.sum::<usize>());
-    let schemes = extras.schemes.map(|schemes| schemes.iter().collect());
+    let schemes = extras
+        .wishes
+        .schemes
+        .map(|schemes| schemes.iter().collect());
     let alpn = extras.alpn.iter().flat_map(|list| list.iter());
     let alpn: Vec<_> = alpn.map(<[u8]>::to_vec).collect();
     let cached = extras.cached_certificates().next();

@@ -4,7 +4,7 @@ use aws_lc_rs::digest;
 use kem_certs::pki_types::CertificateDer;
 
 use super::extensions as ext;
-use super::{Codes, MessageKind, Outgoing, Put, Reader};
+use super::{Codes, Items, MessageKind, Outgoing, Put, Reader};
 use crate::{ConfigError, Dialect, Error, Limits, Violation};
 
 /// Without post-handshake authentication, every `certificate_request_context` is empty.
@@ -94,22 +94,67 @@ pub(crate) struct CertificateRequest<'a> {
     pub(crate) certificate_schemes: &'a [u16],
 }
 
+/// What a `ClientHello` or a `CertificateRequest` says of the certificates that its sender takes.
+#[derive(Default)]
+pub(crate) struct Wishes<'a> {
+    /// `signature_algorithms`, for the leaf's key.
+    pub(crate) schemes: Option<Codes<'a>>,
+    certificate_schemes: Option<Codes<'a>>,
+    authorities: Option<Items<'a, &'a [u8]>>,
+}
+
+impl<'a> Wishes<'a> {
+    /// Returns whether the extension was one of those.
+    pub(super) fn read(
+        &mut self,
+        extension: u16,
+        contents: &mut Reader<'a>,
+    ) -> Result<bool, Error> {
+        match extension {
+            ext::SIGNATURE_ALGORITHMS => self.schemes = Some(contents.codes::<2>()?),
+            ext::SIGNATURE_ALGORITHMS_CERT => {
+                self.certificate_schemes = Some(contents.codes::<2>()?)
+            }
+            ext::CERTIFICATE_AUTHORITIES => {
+                self.authorities = Some(contents.items::<2, _>(Reader::filled_bytes::<2>)?);
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    pub(crate) fn takes_key(&self, scheme: u16) -> bool {
+        self.schemes.is_some_and(|listed| listed.contains(scheme))
+    }
+
+    /// RFC 9846 section 4.3.3: without a list of their own, certificates go by the other.
+    pub(crate) fn takes_signature(&self, scheme: u16) -> bool {
+        let listed = self.certificate_schemes.or(self.schemes);
+        listed.is_some_and(|listed| listed.contains(scheme))
+    }
+
+    pub(crate) fn names_authority(&self, name: &[u8]) -> bool {
+        self.authorities
+            .iter()
+            .flat_map(Items::iter)
+            .any(|listed| listed == name)
+    }
+}
+
 impl CertificateRequest<'_> {
-    /// Returns `signature_algorithms`, by which alone a client picks its credential.
-    pub(crate) fn parse(body: &[u8]) -> Result<Codes<'_>, Error> {
-        let mut schemes = None;
+    pub(crate) fn parse(body: &[u8]) -> Result<Wishes<'_>, Error> {
+        let mut wishes = Wishes::default();
         Reader::whole(Self::KIND, body, |reader| {
             read_empty_context(reader)?;
             ext::walk(reader, |extension, contents| {
-                match extension {
-                    ext::SIGNATURE_ALGORITHMS => schemes = Some(contents.codes::<2>()?),
-                    ext::SIGNATURE_ALGORITHMS_CERT => contents.skip_rest(),
-                    _ => ext::ignore_unknown(extension, contents)?,
+                if !wishes.read(extension, contents)? {
+                    ext::ignore_unknown(extension, contents)?;
                 }
                 Ok(())
             })
         })?;
-        schemes.ok_or(Violation::MissingExtension.into())
+        wishes.schemes.ok_or(Violation::MissingExtension)?;
+        Ok(wishes)
     }
 }
 

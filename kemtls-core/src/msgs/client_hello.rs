@@ -3,7 +3,7 @@
 use kem_suite::{Group, KeyShare};
 
 use super::extensions::{self as ext, CACHED_CERTIFICATE};
-use super::{Codes, Items, MessageKind, Outgoing, Put, Reader, TLS_1_2, TLS_1_3};
+use super::{Codes, Items, MessageKind, Outgoing, Put, Reader, TLS_1_2, TLS_1_3, Wishes};
 use crate::{CipherSuite, Error, Incompatibility, Violation};
 
 const HOST_NAME: u8 = 0;
@@ -150,7 +150,7 @@ pub(crate) struct ClientHello<'a> {
 #[derive(Default)]
 pub(crate) struct Extras<'a> {
     pub(crate) server_name: Option<&'a [u8]>,
-    pub(crate) schemes: Option<Codes<'a>>,
+    pub(crate) wishes: Wishes<'a>,
     pub(crate) alpn: Option<Items<'a, &'a [u8]>>,
     /// The type and hash of each object.
     cached_info: Option<Items<'a, (u8, &'a [u8])>>,
@@ -243,7 +243,6 @@ impl<'a> Extras<'a> {
                 self.server_name = Some(names.filled_bytes::<2>()?);
                 names.ensure(name_type == HOST_NAME && names.is_empty())?;
             }
-            ext::SIGNATURE_ALGORITHMS => self.schemes = Some(contents.codes::<2>()?),
             ext::ALPN => {
                 self.alpn = Some(contents.filled_items::<2, _>(Reader::filled_bytes::<1>)?)
             }
@@ -263,6 +262,7 @@ impl<'a> Extras<'a> {
             ext::EARLY_DATA_TIME => self.early_data_time = Some(contents.u64()?),
             ext::PSK_KEY_EXCHANGE_MODES => self.psk_modes = Some(contents.filled_bytes::<1>()?),
             ext::PRE_SHARED_KEY => self.read_tickets(contents)?,
+            _ if self.wishes.read(extension, contents)? => {}
             _ => contents.skip_rest(),
         }
         Ok(())

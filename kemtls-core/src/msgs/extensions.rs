@@ -13,13 +13,14 @@ pub(super) const EARLY_DATA: u16 = 42;
 pub(super) const SUPPORTED_VERSIONS: u16 = 43;
 pub(super) const COOKIE: u16 = 44;
 pub(super) const PSK_KEY_EXCHANGE_MODES: u16 = 45;
+pub(super) const CERTIFICATE_AUTHORITIES: u16 = 47;
 pub(super) const SIGNATURE_ALGORITHMS_CERT: u16 = 50;
 pub(super) const KEY_SHARE: u16 = 51;
 pub(super) const STORED_AUTH_KEY: u16 = 0xFF4B;
 pub(super) const EARLY_AUTH: u16 = 0xFF4C;
 pub(super) const EARLY_DATA_TIME: u16 = 0xFF4D;
 
-const KNOWN: [u16; 15] = [
+const KNOWN: [u16; 16] = [
     SERVER_NAME,
     SUPPORTED_GROUPS,
     SIGNATURE_ALGORITHMS,
@@ -30,6 +31,7 @@ const KNOWN: [u16; 15] = [
     SUPPORTED_VERSIONS,
     COOKIE,
     PSK_KEY_EXCHANGE_MODES,
+    CERTIFICATE_AUTHORITIES,
     SIGNATURE_ALGORITHMS_CERT,
     KEY_SHARE,
     STORED_AUTH_KEY,

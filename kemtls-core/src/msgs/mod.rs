@@ -11,11 +11,11 @@ mod small;
 use std::fmt;
 
 pub(crate) use certificate::{
-    CachedCertificate, Certificate, CertificateRequest, EncodedCertificate,
+    CachedCertificate, Certificate, CertificateRequest, EncodedCertificate, Wishes,
 };
 pub(crate) use client_hello::{ClientHello, ClientOffer, StoredAuthKey, TicketOffer};
-use codec::Items;
-pub(crate) use codec::{Codes, Put, Reader};
+use codec::{Codes, Items};
+pub(crate) use codec::{Put, Reader};
 pub(crate) use fields::describe;
 pub(crate) use server_hello::{EncryptedExtensions, HelloReply, HelloRetryRequest, ServerHello};
 pub(crate) use small::{

@@ -121,8 +121,7 @@ impl Round {
         if let Some(ticket) = ticket {
             return signed::resume(handshake, reply(channel)?, ticket, aligned, channel);
         }
-        let server_name = channel.summary.server_name.as_ref();
-        let (own, scheme) = negotiate::credential(config, hello, server_name)?;
+        let (own, scheme) = negotiate::credential(config, hello, channel)?;
         let reply = reply(channel)?;
         begin_full(handshake, reply, (own, scheme), hello, aligned, channel)
     }

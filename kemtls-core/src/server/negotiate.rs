@@ -1,12 +1,12 @@
 //! The choices that a server makes from a `ClientHello`.
 
-use kem_certs::PrivateKey;
 use kem_certs::pki_types::ServerName;
+use kem_certs::{PrivateKey, Purpose};
 use kem_suite::Group;
 
 use super::config::ServerSettings;
 use crate::channel::Channel;
-use crate::identity::{OwnIdentity, is_kem};
+use crate::identity::{OwnIdentity, choose, is_kem};
 use crate::msgs::ClientHello;
 use crate::{CipherSuite, Error, Incompatibility, Violation};
 
@@ -75,19 +75,23 @@ pub(super) fn credentials<'a>(
     identities.filter(move |own| served.is_none_or(|name| own.credential.covers(name)))
 }
 
-/// The first credential that the client accepts, and the scheme under which it does.
+/// The credential to send, and the scheme under which the client accepts it.
 pub(super) fn credential(
     config: &ServerSettings,
     hello: &ClientHello<'_>,
-    server_name: Option<&ServerName<'_>>,
+    channel: &Channel,
 ) -> Result<(OwnIdentity, u16), Error> {
-    let listed = hello.extras.schemes.ok_or(Violation::MissingExtension)?;
-    credentials(config, server_name)
-        .find_map(|own| {
-            let scheme = own.scheme_among(|scheme| listed.contains(scheme))?;
-            Some((own.clone(), scheme))
-        })
-        .ok_or(Incompatibility::Authentication.into())
+    let wishes = &hello.extras.wishes;
+    wishes.schemes.ok_or(Violation::MissingExtension)?;
+    let served: Vec<_> = credentials(config, channel.summary.server_name.as_ref()).collect();
+    let chosen = choose(
+        served.iter().copied().enumerate(),
+        wishes,
+        Purpose::Server,
+        channel.unix_time(),
+    );
+    let (index, scheme) = chosen.ok_or(Incompatibility::Authentication)?;
+    Ok((served[index].clone(), scheme))
 }
 
 /// The private key for a client's `stored_auth_key`, if we hold it for this server name.

@@ -148,7 +148,7 @@ impl<'a> Contents<'a> {
         let left = self.origin.millis_left(channel.unix_millis());
         let server_name = channel.summary.server_name.as_ref();
         let algorithm = self.origin.server_algorithm;
-        let client_accepts = hello.extras.schemes.is_none_or(|listed| {
+        let client_accepts = hello.extras.wishes.schemes.is_none_or(|listed| {
             let mut schemes = schemes(algorithm).into_iter();
             schemes.any(|scheme| listed.contains(scheme))
         });

@@ -327,7 +327,7 @@ impl Trace {
 }
 
 fn kems(hello: &ClientHello<'_>) -> Vec<KeyAlgorithm> {
-    let schemes = hello.extras.schemes.unwrap().iter();
+    let schemes = hello.extras.wishes.schemes.unwrap().iter();
     schemes
         .flat_map(AuthKem::from_scheme)
         .map(KeyAlgorithm::Kem)

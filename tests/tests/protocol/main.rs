@@ -2,6 +2,7 @@
 
 mod acknowledgements;
 mod authentication;
+mod choosing;
 mod code_points;
 mod editing;
 mod extensions;
