@@ -1,15 +1,16 @@
 //! The cache's files. Each is replaced by a rename, so processes share them without a lock.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use kem_certs::atomic::{Access, DRAFT_PREFIX, Draft};
 
 use crate::entry::Entry;
 use crate::sha256;
 
 const ENTRY_SUFFIX: &str = ".kemtls-key";
-const UNFINISHED_PREFIX: &str = ".kemtls-key-";
 /// After this long, an unfinished file is one that a killed process left.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60 * 60);
 const MAX_FILE_LEN: u64 = 1 << 20;
@@ -71,18 +72,11 @@ impl Directory {
         let Some(entry) = entry else {
             return remove(&path);
         };
-        let written = self.replace(&path, &entry.to_text(name));
+        let draft = Draft::new(&path, entry.to_text(name).as_bytes(), Access::OwnerOnly);
+        let written = draft.and_then(Draft::replace);
         if let Err(error) = written.and_then(|()| self.trim(&path, capacity)) {
             tracing::warn!("{path:?}: cannot cache the key for {name}: {error}");
         }
-    }
-
-    /// Not synced: after a power cut, the checksum tells a half-written entry from a whole one.
-    fn replace(&self, path: &Path, text: &str) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::with_prefix_in(UNFINISHED_PREFIX, &self.0)?;
-        file.write_all(text.as_bytes())?;
-        file.persist(path)?;
-        Ok(())
     }
 
     /// Removes the oldest entries past `capacity`.
@@ -104,7 +98,7 @@ impl Directory {
             let file_name = file_name.to_string_lossy();
             if file_name.ends_with(ENTRY_SUFFIX) {
                 entries.push((modified, path));
-            } else if file_name.starts_with(UNFINISHED_PREFIX)
+            } else if file_name.starts_with(DRAFT_PREFIX)
                 && modified.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)
             {
                 remove(&path);

@@ -15,7 +15,6 @@
 use std::time::SystemTime;
 
 use kem_certs::pki_types::CertificateDer;
-use kem_certs::pki_types::pem::PemObject;
 use kem_certs::{Document, DocumentKind};
 use kemtls_core::{Standing, StoredKey};
 
@@ -92,7 +91,10 @@ impl Entry {
             Some(line) if line.is_empty() || line.starts_with("-----") => true,
             _ => return Err(DAMAGED),
         };
-        let mut chain = CertificateDer::pem_slice_iter(bytes).flatten();
+        let documents = Document::parse_all(bytes).map_err(|_| DAMAGED)?;
+        let mut chain = documents
+            .iter()
+            .map(|each| CertificateDer::from(each.der().to_vec()));
         let leaf = chain.next().ok_or(DAMAGED)?;
         let key = StoredKey::from_chain(Standing::Learned, leaf, chain).map_err(|_| DAMAGED)?;
         let key = key.with_early_certificate(early_certificate);
