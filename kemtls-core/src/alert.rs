@@ -1,6 +1,6 @@
 //! Alert descriptions (RFC 9846 section 6).
 
-use std::fmt;
+use core::fmt;
 
 /// The description of a TLS alert. It displays as the RFC's name, such as `unknown_ca`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -1,5 +1,7 @@
 //! The steps by which either side proves, or checks, possession of a key.
 
+use alloc::vec::Vec;
+
 use kem_certs::pki_types::CertificateDer;
 use kem_certs::{PrivateKey, PublicKey};
 use kem_suite::{KemPublicKey, SharedSecret};

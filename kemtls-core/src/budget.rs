@@ -1,11 +1,14 @@
 //! The memory that all of a server's unfinished handshakes may hold together.
 
-use std::any::Any;
-use std::collections::BTreeMap;
-use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::any::Any;
+use core::fmt;
 
 use crate::Error;
+use crate::platform::sync::Lock;
 
 /// What a handshake may hold on its own. A usual one never needs more, and so takes no lock.
 const ALLOWANCE: usize = 16 << 10;
@@ -16,7 +19,7 @@ const ALLOWANCE: usize = 16 << 10;
 /// is used up, the handshake that has drawn on it for longest loses its memory at once, and fails
 /// with [`Error::Overloaded`] if its client goes on. So clients that stall shut out nobody.
 #[derive(Clone)]
-pub struct HandshakeBudget(Arc<Mutex<Ledger>>);
+pub struct HandshakeBudget(Arc<Lock<Ledger>>);
 
 #[derive(Default)]
 struct Ledger {
@@ -31,7 +34,7 @@ struct Ledger {
 impl HandshakeBudget {
     /// A budget of this many bytes.
     pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(Mutex::new(Ledger {
+        Self(Arc::new(Lock::new(Ledger {
             capacity: bytes,
             ..Ledger::default()
         })))
@@ -39,16 +42,12 @@ impl HandshakeBudget {
 
     /// How many of its bytes are taken.
     pub fn in_use(&self) -> usize {
-        self.ledger().in_use
+        self.0.lock().in_use
     }
 
     /// How many handshakes it has ended so far.
     pub fn dropped(&self) -> u64 {
-        self.ledger().dropped
-    }
-
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().dropped
     }
 }
 
@@ -95,7 +94,7 @@ impl Account {
         let Some(memory) = memory.take_if(|_| len > ALLOWANCE) else {
             return;
         };
-        let (cost, mut ledger) = (len - ALLOWANCE, self.budget.ledger());
+        let (cost, mut ledger) = (len - ALLOWANCE, self.budget.0.lock());
         let place = *self.place.get_or_insert(ledger.next_place);
         ledger.next_place += 1;
         self.has_deposit = true;
@@ -128,7 +127,7 @@ impl Account {
     fn take(&mut self) -> Option<Box<dyn Any + Send>> {
         let place = self.place.filter(|_| self.has_deposit)?;
         self.has_deposit = false;
-        self.budget.ledger().remove(place)
+        self.budget.0.lock().remove(place)
     }
 }
 

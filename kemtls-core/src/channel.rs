@@ -1,12 +1,13 @@
 //! What a handshake state acts on: the two directions of the record layer, and the hooks.
 
-use std::sync::Arc;
-use std::time::SystemTime;
+use alloc::boxed::Box;
+use alloc::sync::Arc;
 
 use kem_certs::pki_types::UnixTime;
 
 use crate::config::Settings;
 use crate::msgs::{self, Aligned, HEADER_LEN, Outgoing};
+use crate::platform::clock::{self, Time};
 use crate::random::Randomness;
 use crate::record::{self, ContentType, Opener, RecordCipher};
 use crate::schedule::{FinishedKey, TrafficSecret, Transcript};
@@ -22,7 +23,7 @@ pub(crate) struct Channel {
     pub(crate) side: Side,
     pub(crate) dialect: Dialect,
     pub(crate) limits: Limits,
-    pub(crate) now: SystemTime,
+    pub(crate) now: Time,
     pub(crate) randomness: Randomness,
     pub(crate) summary: Summary,
     pub(crate) opener: Opener,
@@ -42,7 +43,7 @@ impl Channel {
             side,
             dialect: settings.dialect,
             limits: settings.limits,
-            now: SystemTime::UNIX_EPOCH,
+            now: clock::EPOCH,
             randomness,
             summary: Summary::default(),
             opener: Opener::default(),
@@ -56,13 +57,11 @@ impl Channel {
     }
 
     pub(crate) fn unix_time(&self) -> UnixTime {
-        let since_epoch = self.now.duration_since(SystemTime::UNIX_EPOCH);
-        UnixTime::since_unix_epoch(since_epoch.unwrap_or_default())
+        UnixTime::since_unix_epoch(clock::since_epoch(self.now))
     }
 
     pub(crate) fn unix_millis(&self) -> u64 {
-        let since_epoch = self.now.duration_since(SystemTime::UNIX_EPOCH);
-        u64::try_from(since_epoch.unwrap_or_default().as_millis()).unwrap_or(u64::MAX)
+        u64::try_from(clock::since_epoch(self.now).as_millis()).unwrap_or(u64::MAX)
     }
 
     /// Queues a message, and adds it to the transcript.

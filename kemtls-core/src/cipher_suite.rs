@@ -1,9 +1,8 @@
 //! The three cipher suites.
 
-use std::fmt;
-use std::str::FromStr;
-
-use aws_lc_rs::aead;
+use alloc::borrow::ToOwned;
+use core::fmt;
+use core::str::FromStr;
 
 use crate::ConfigError;
 use crate::schedule::HashFunction;
@@ -57,11 +56,10 @@ impl CipherSuite {
         }
     }
 
-    pub(crate) fn aead(self) -> &'static aead::Algorithm {
+    pub(crate) fn key_len(self) -> usize {
         match self {
-            Self::Aes128GcmSha256 => &aead::AES_128_GCM,
-            Self::Aes256GcmSha384 => &aead::AES_256_GCM,
-            Self::ChaCha20Poly1305Sha256 => &aead::CHACHA20_POLY1305,
+            Self::Aes128GcmSha256 => 16,
+            Self::Aes256GcmSha384 | Self::ChaCha20Poly1305Sha256 => 32,
         }
     }
 

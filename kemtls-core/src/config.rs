@@ -1,6 +1,8 @@
 //! The settings that clients and servers share.
 
-use std::sync::Arc;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use kem_certs::{Credential, Verifier};
 use kem_suite::{AuthKem, Group, KeyAlgorithm, SignatureAlgorithm};
@@ -281,7 +283,7 @@ macro_rules! shared_builder_methods {
         }
 
         /// Hands every traffic secret to `key_log`, so that a capture can be decrypted.
-        pub fn key_log(mut self, key_log: std::sync::Arc<dyn crate::KeyLog>) -> Self {
+        pub fn key_log(mut self, key_log: alloc::sync::Arc<dyn crate::KeyLog>) -> Self {
             self.choices.key_log = Some(key_log);
             self
         }

@@ -1,13 +1,15 @@
 //! One connection, as its user sees it.
 
-use std::fmt;
-use std::time::SystemTime;
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::fmt;
 
 use kem_certs::pki_types::ServerName;
 
 use crate::budget::Account;
 use crate::channel::Channel;
 use crate::machine::Machine;
+use crate::platform::clock::Time;
 use crate::random::Randomness;
 use crate::record::Incoming;
 use crate::state::State;
@@ -77,9 +79,9 @@ impl Connection {
         config: &ClientConfig,
         server_name: ServerName<'static>,
         options: ConnectionOptions,
-        now: SystemTime,
+        now: Time,
     ) -> Result<Self, Error> {
-        Self::client_drawing(Randomness::System, config, server_name, options, now)
+        Self::client_drawing(Randomness::default(), config, server_name, options, now)
     }
 
     pub(crate) fn client_drawing(
@@ -87,7 +89,7 @@ impl Connection {
         config: &ClientConfig,
         server_name: ServerName<'static>,
         options: ConnectionOptions,
-        now: SystemTime,
+        now: Time,
     ) -> Result<Self, Error> {
         let mut channel = Channel::new(Side::Client, &config.0.settings, randomness);
         channel.now = now;
@@ -102,7 +104,7 @@ impl Connection {
 
     /// Starts a server, which waits for a `ClientHello`.
     pub fn server(config: &ServerConfig, options: ConnectionOptions) -> Self {
-        let mut channel = Channel::new(Side::Server, &config.0.settings, Randomness::System);
+        let mut channel = Channel::new(Side::Server, &config.0.settings, Randomness::default());
         channel.observer = options.observer;
         let mut connection = Self::new(channel, server::start(config));
         connection.machine.account = Some(Account::new(config.0.budget.clone()));
@@ -122,7 +124,7 @@ impl Connection {
     ///
     /// The application data in them is held until it is [read](Self::read), so a caller bounds
     /// memory by reading before it receives more. Bytes after `close_notify` are ignored.
-    pub fn receive(&mut self, mut bytes: &[u8], now: SystemTime) -> Result<(), Error> {
+    pub fn receive(&mut self, mut bytes: &[u8], now: Time) -> Result<(), Error> {
         self.machine.channel.now = now;
         self.run(|connection| {
             let Self {
@@ -203,7 +205,7 @@ impl Connection {
     /// Its sender is unknown, whatever certificate came with it, and it may be a replay. It never
     /// appears in [`data`](Self::data).
     pub fn take_early_data(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.machine.early_data)
+        core::mem::take(&mut self.machine.early_data)
     }
 
     /// Whether accepted 0-RTT data waits to be [taken](Self::take_early_data).

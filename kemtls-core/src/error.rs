@@ -1,6 +1,8 @@
 //! Every way in which a connection fails, and the alert that each one sends.
 
-use std::io;
+use alloc::string::String;
+use alloc::string::ToString;
+use alloc::vec::Vec;
 
 use kem_certs::{VerifyError, VerifyErrorKind};
 use kem_suite::KeyAlgorithm;
@@ -284,19 +286,6 @@ impl Error {
             true => violation.into(),
             false => Self::Crypto(error),
         }
-    }
-}
-
-impl From<Error> for io::Error {
-    fn from(error: Error) -> Self {
-        let kind = match (&error, error.fault()) {
-            (Error::Truncated | Error::ClosedDuringHandshake, _) => io::ErrorKind::UnexpectedEof,
-            (Error::Misuse(Misuse::Closed), _) => io::ErrorKind::BrokenPipe,
-            (_, Fault::Caller) => io::ErrorKind::InvalidInput,
-            (_, Fault::Peer) => io::ErrorKind::InvalidData,
-            _ => io::ErrorKind::Other,
-        };
-        Self::new(kind, error)
     }
 }
 

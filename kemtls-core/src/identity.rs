@@ -1,7 +1,9 @@
 //! Who each side is: our credentials, ready to send, and the authenticated peer.
 
-use std::fmt;
-use std::sync::Arc;
+use alloc::sync::Arc;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::fmt;
 
 use kem_certs::pki_types::{CertificateDer, UnixTime};
 use kem_certs::{Credential, Name, PrivateKey, PublicKey, Purpose};

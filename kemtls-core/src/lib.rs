@@ -43,7 +43,12 @@
 //! # }
 //! ```
 
+#![cfg_attr(not(any(test, fuzzing)), no_std)]
 #![forbid(unsafe_code)]
+
+extern crate alloc;
+#[cfg(not(target_os = "none"))]
+extern crate std;
 
 mod alert;
 mod auth;
@@ -61,6 +66,7 @@ mod identity;
 mod machine;
 mod msgs;
 mod observer;
+mod platform;
 mod random;
 mod record;
 mod schedule;

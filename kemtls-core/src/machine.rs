@@ -1,6 +1,8 @@
 //! Takes opened records to the handshake, and runs the connection after it.
 
-use std::mem;
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::mem;
 
 use crate::budget::Account;
 use crate::channel::Channel;

@@ -1,12 +1,20 @@
 //! Where a connection's random bytes come from.
 
-use kem_suite::{Entropy, Group, KeyShare, SystemEntropy};
+use kem_suite::{Entropy, Group, KeyShare};
+
+use crate::platform::entropy::Source;
 
 /// Only this crate's tests can replace the system's generator.
 pub(crate) enum Randomness {
-    System,
+    System(Source),
     #[cfg(test)]
-    Scripted(std::collections::VecDeque<u8>),
+    Scripted(alloc::collections::VecDeque<u8>),
+}
+
+impl Default for Randomness {
+    fn default() -> Self {
+        Self::System(Source::default())
+    }
 }
 
 impl Randomness {
@@ -18,7 +26,7 @@ impl Randomness {
 
     pub(crate) fn key_share(&mut self, group: Group) -> Result<KeyShare, kem_suite::Error> {
         match self {
-            Self::System => group.start(),
+            Self::System(source) => source.key_share(group),
             #[cfg(test)]
             Self::Scripted(_) => group.start_with(self),
         }
@@ -28,7 +36,7 @@ impl Randomness {
 impl Entropy for Randomness {
     fn fill(&mut self, out: &mut [u8]) -> Result<(), kem_suite::Error> {
         match self {
-            Self::System => SystemEntropy.fill(out),
+            Self::System(source) => source.fill(out),
             #[cfg(test)]
             Self::Scripted(script) => {
                 out.fill_with(|| script.pop_front().expect("the script is long enough"));

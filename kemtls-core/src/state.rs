@@ -1,5 +1,7 @@
 //! What all handshake states have in common.
 
+use alloc::boxed::Box;
+
 use crate::channel::Channel;
 use crate::client::TicketReceiver;
 use crate::msgs::Message;

@@ -1,6 +1,7 @@
 //! What a handshake has negotiated.
 
-use std::fmt;
+use alloc::boxed::Box;
+use core::fmt;
 
 use kem_certs::pki_types::ServerName;
 use kem_suite::{Group, KeyAlgorithm};

@@ -1,8 +1,9 @@
 //! A client's settings.
 
-use std::cmp::Reverse;
-use std::fmt;
-use std::sync::Arc;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+use core::fmt;
 
 use kem_certs::pki_types::CertificateDer;
 use kem_certs::{PublicKey, Purpose, Verifier};

@@ -1,5 +1,8 @@
 //! A full handshake, up to the server's `Certificate`.
 
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
 use kem_certs::Purpose;
 
 use super::hello::Exchange;

@@ -1,5 +1,8 @@
 //! From the first `ClientHello` to `ServerHello`, which all modes share.
 
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
 use kem_certs::pki_types::ServerName;
 use kem_suite::SharedSecret;
 
@@ -12,12 +15,14 @@ use crate::schedule::Transcript;
 use crate::state::{State, Transition, await_next};
 use crate::{CipherSuite, ClientConfig, Error, MessageKind, Misuse, Operation, Violation};
 
+type Started = (Box<dyn State>, Option<Box<Attempt>>);
+
 pub(crate) fn start(
     config: &ClientConfig,
     server_name: ServerName<'static>,
     early_data: &[u8],
     channel: &mut Channel,
-) -> Result<(Box<dyn State>, Option<Box<Attempt>>), Error> {
+) -> Result<Started, Error> {
     if early_data.len() > channel.limits.early_data as usize {
         return Err(Misuse::EarlyDataTooLong.into());
     }

@@ -1,5 +1,7 @@
 //! Full KEMTLS, from the client's `KEMEncapsulation` on.
 
+use alloc::boxed::Box;
+
 use super::Handshake;
 use super::full::{Answer, update_key_store};
 use crate::channel::Channel;

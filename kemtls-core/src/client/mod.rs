@@ -15,6 +15,9 @@ mod signed;
 mod stored_key;
 mod trust;
 
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
 use kem_certs::pki_types::ServerName;
 
 pub use config::{Authentication, ClientConfig, ClientConfigBuilder};

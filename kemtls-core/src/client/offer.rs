@@ -1,5 +1,8 @@
 //! What a client puts in its hellos, and the early records that follow the first.
 
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
 use kem_certs::pki_types::ServerName;
 use kem_suite::{KeyShare, SharedSecret};
 
@@ -201,7 +204,7 @@ impl Shortcut {
             && let Some(key) = stored.prepared()
             && fits(key.kem().ciphertext_len())
         {
-            let (ciphertext, shared) = match auth::encapsulate(key, channel) {
+            let (ciphertext, shared) = match auth::encapsulate(&key, channel) {
                 Err(Error::Violation(Violation::BadCertificateKey))
                     if stored.standing() != Standing::Pin =>
                 {

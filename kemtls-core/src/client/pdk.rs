@@ -1,5 +1,7 @@
 //! KEMTLS with a pre-distributed key that the server has accepted.
 
+use alloc::boxed::Box;
+
 use super::hello::Exchange;
 use super::offer::StoredKeyOffer;
 use super::{Handshake, MayAcknowledge};

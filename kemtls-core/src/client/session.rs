@@ -1,14 +1,16 @@
 //! What a client keeps in order to resume.
 
-use std::collections::VecDeque;
-use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use alloc::collections::VecDeque;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
 
 use kem_certs::pki_types::ServerName;
 
 use super::trust::Trust;
 use crate::channel::Channel;
 use crate::msgs::{NewSessionTicket, Put, Reader};
+use crate::platform::sync::Lock;
 use crate::schedule::{ResumptionSecret, Secret};
 use crate::server::AUTHENTICATION_LIFETIME_MILLIS;
 use crate::{CipherSuite, Error, MessageKind, PeerIdentity};
@@ -196,7 +198,7 @@ impl TicketReceiver {
 /// The newest sessions, in memory.
 #[derive(Debug)]
 pub struct SessionCache {
-    sessions: Mutex<VecDeque<Session>>,
+    sessions: Lock<VecDeque<Session>>,
     capacity: usize,
 }
 
@@ -207,13 +209,9 @@ impl SessionCache {
     /// Holds at most `capacity` sessions, over all servers.
     pub fn new(capacity: usize) -> Self {
         Self {
-            sessions: Mutex::default(),
+            sessions: Lock::default(),
             capacity,
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, VecDeque<Session>> {
-        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -226,7 +224,7 @@ impl Default for SessionCache {
 
 impl SessionStore for SessionCache {
     fn put(&self, session: Session) {
-        let mut sessions = self.lock();
+        let mut sessions = self.sessions.lock();
         let mut same_server =
             (0..sessions.len()).filter(|&at| sessions[at].server_name() == session.server_name());
         if let Some(oldest) = same_server.nth(Self::PER_SERVER - 1) {
@@ -237,7 +235,7 @@ impl SessionStore for SessionCache {
     }
 
     fn take(&self, server_name: &ServerName<'_>) -> Option<Session> {
-        let mut sessions = self.lock();
+        let mut sessions = self.sessions.lock();
         let newest = sessions
             .iter()
             .position(|session| session.server_name() == server_name)?;

@@ -3,10 +3,12 @@
 //! A server may choke on one, most often on the early records that follow it. No error tells that
 //! from other failures, so after any handshake that one may have spoiled, the next goes without.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use alloc::boxed::Box;
+use alloc::vec::Vec;
 
 use kem_certs::pki_types::ServerName;
 
+use crate::platform::sync::Lock;
 use crate::{ClientConfig, Error, Fault, Standing};
 
 /// How long a server gets no shortcut once that has failed twice running.
@@ -15,7 +17,7 @@ const MOST_SERVERS: usize = 256;
 
 /// The servers with which the last shortcut failed, oldest first.
 #[derive(Default)]
-pub(super) struct Setbacks(Mutex<Vec<Setback>>);
+pub(super) struct Setbacks(Lock<Vec<Setback>>);
 
 struct Setback {
     server_name: ServerName<'static>,
@@ -33,7 +35,7 @@ enum Pause {
 impl Setbacks {
     /// Whether a handshake with this server should go without a shortcut.
     pub(super) fn pauses(&self, server_name: &ServerName<'_>, now_millis: u64) -> bool {
-        self.lock().iter().any(|setback| {
+        self.0.lock().iter().any(|setback| {
             setback.server_name == *server_name
                 && match setback.pause {
                     Pause::UntilConfirmed => true,
@@ -44,7 +46,7 @@ impl Setbacks {
     }
 
     fn record(&self, attempt: &Attempt, confirmed: bool) {
-        let mut list = self.lock();
+        let mut list = self.0.lock();
         let is_known = |setback: &Setback| setback.server_name == attempt.server_name;
         let known = list.iter().position(is_known).map(|at| list.remove(at));
         let (at_millis, pause) = match (attempt.tried, confirmed, known) {
@@ -69,10 +71,6 @@ impl Setbacks {
             at_millis,
             pause,
         });
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Setback>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

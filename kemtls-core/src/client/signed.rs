@@ -1,5 +1,7 @@
 //! RFC 9846's handshakes: the signed one from `CertificateVerify` on, and resumption.
 
+use alloc::boxed::Box;
+
 use super::full::{Answer, update_key_store};
 use super::hello::Exchange;
 use super::session::Origin;

@@ -1,8 +1,8 @@
 //! A server's key that the client has before it connects.
 
-use std::fmt;
-use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::fmt;
 
 use kem_certs::pki_types::{CertificateDer, ServerName, UnixTime};
 use kem_certs::{CertificateInfo, PublicKey};
@@ -10,6 +10,8 @@ use kem_suite::KemPublicKey;
 
 use crate::PeerIdentity;
 use crate::identity::Chain;
+use crate::platform::clock::Time;
+use crate::platform::sync::Lock;
 
 /// Where a client finds servers' keys. The `kemtls-pdk` crate has pins, hints and a cache.
 pub trait KeyStore: Send + Sync {
@@ -20,11 +22,11 @@ pub trait KeyStore: Send + Sync {
     fn get(
         &self,
         server_name: &ServerName<'_>,
-        now: SystemTime,
+        now: Time,
     ) -> Result<Option<StoredKey>, KeyStoreError>;
 
     /// A full KEMTLS handshake has been confirmed, with a valid chain for `key`.
-    fn learn(&self, server_name: &ServerName<'_>, key: StoredKey, now: SystemTime) {
+    fn learn(&self, server_name: &ServerName<'_>, key: StoredKey, now: Time) {
         let _ = (server_name, key, now);
     }
 
@@ -38,16 +40,16 @@ pub trait KeyStore: Send + Sync {
 /// Why a [`KeyStore`] could not answer. It is equal only to its own clones.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct KeyStoreError(Arc<dyn std::error::Error + Send + Sync>);
+pub struct KeyStoreError(Arc<dyn core::error::Error + Send + Sync>);
 
 impl KeyStoreError {
     /// Wraps an error or a message.
-    pub fn new(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+    pub fn new(cause: impl Into<Box<dyn core::error::Error + Send + Sync>>) -> Self {
         Self(cause.into().into())
     }
 
     /// What it wraps.
-    pub fn get_ref(&self) -> &(dyn std::error::Error + Send + Sync + 'static) {
+    pub fn get_ref(&self) -> &(dyn core::error::Error + Send + Sync + 'static) {
         &*self.0
     }
 }
@@ -87,7 +89,7 @@ pub struct StoredKey {
 struct Inner {
     standing: Standing,
     key: PublicKey,
-    prepared: OnceLock<Option<KemPublicKey>>,
+    prepared: Lock<Option<KemPublicKey>>,
     identity: PeerIdentity,
     not_after: Option<UnixTime>,
 }
@@ -105,7 +107,7 @@ impl StoredKey {
         intermediates: impl IntoIterator<Item = CertificateDer<'static>>,
     ) -> Result<Self, kem_certs::Error> {
         let key = PublicKey::of_certificate(&leaf)?;
-        let chain = std::iter::once(leaf).chain(intermediates).collect();
+        let chain = core::iter::once(leaf).chain(intermediates).collect();
         Ok(Self::new(standing, key, chain))
     }
 
@@ -116,7 +118,7 @@ impl StoredKey {
         let inner = Arc::new(Inner {
             not_after: leaf.map(|leaf| leaf.not_after),
             standing,
-            prepared: OnceLock::new(),
+            prepared: Lock::default(),
             identity: PeerIdentity::new(&key, chain),
             key,
         });
@@ -157,9 +159,10 @@ impl StoredKey {
     }
 
     /// `None` for a signing key, which can be a pin but gives no PDK handshake.
-    pub(super) fn prepared(&self) -> Option<&KemPublicKey> {
-        let prepare = || self.inner.key.as_kem().map(KemPublicKey::prepared);
-        self.inner.prepared.get_or_init(prepare).as_ref()
+    pub(super) fn prepared(&self) -> Option<KemPublicKey> {
+        let key = self.inner.key.as_kem()?;
+        let mut prepared = self.inner.prepared.lock();
+        Some(prepared.get_or_insert_with(|| key.prepared()).clone())
     }
 
     /// Who a server is once it has proved that it holds this key.

@@ -1,6 +1,6 @@
 //! Which servers one connection accepts, in every mode.
 
-use std::borrow::Cow;
+use alloc::borrow::Cow;
 
 use kem_certs::pki_types::{CertificateDer, ServerName};
 use kem_certs::{PublicKey, VerifiedLeaf, Verifier};

@@ -36,7 +36,7 @@ pub(crate) fn rewritten(message: &[u8]) -> Option<Vec<u8>> {
 }
 
 pub fn seal_ticket(keys: &TicketKeys, contents: &[u8]) -> Vec<u8> {
-    keys.seal(contents, 0, &mut Randomness::System).unwrap()
+    keys.seal(contents, 0, &mut Randomness::default()).unwrap()
 }
 
 pub fn open_ticket(keys: &TicketKeys, ticket: &[u8]) -> Option<Vec<u8>> {

@@ -1,9 +1,8 @@
 //! The record layer on its own.
 
-use aws_lc_rs::aead::{Aad, LessSafeKey, Nonce, UnboundKey};
-
 use super::Item;
 use crate::msgs::{Put, Reader};
+use crate::platform::crypto::AeadKey;
 use crate::record::{ContentType, Incoming, Opener, Outgoing, RecordCipher};
 use crate::schedule::{Secret, TrafficSecret};
 use crate::{CipherSuite, Error, KeyStage, MessageKind};
@@ -42,21 +41,19 @@ impl TrafficKey {
     }
 
     /// One record around any `TLSInnerPlaintext`, even one that our own writer would never make.
-    pub fn seal(&mut self, mut inner: Vec<u8>) -> Vec<u8> {
-        let aead = self.suite.aead();
-        let (mut key, mut nonce) = (vec![0; aead.key_len()], [0; 12]);
+    pub fn seal(&mut self, inner: Vec<u8>) -> Vec<u8> {
+        let (mut key, mut nonce) = (vec![0; self.suite.key_len()], [0; 12]);
         self.traffic_secret()
             .expand_key_and_iv(&mut key, &mut nonce);
         for (iv, byte) in nonce[4..].iter_mut().zip(self.sequence.to_be_bytes()) {
             *iv ^= byte;
         }
         self.sequence += 1;
-        let header = ContentType::ApplicationData.header(inner.len() + aead.tag_len());
-        let nonce = Nonce::assume_unique_for_key(nonce);
-        LessSafeKey::new(UnboundKey::new(aead, &key).unwrap())
-            .seal_in_place_append_tag(nonce, Aad::from(header), &mut inner)
+        let header = ContentType::ApplicationData.header(inner.len() + 16);
+        let (key, mut record) = (AeadKey::new(self.suite, &key).unwrap(), header.to_vec());
+        key.seal(nonce, &header, (&inner, &[]), &mut record)
             .unwrap();
-        [&header[..], &inner].concat()
+        record
     }
 
     /// The records that our own writer makes of `content`.

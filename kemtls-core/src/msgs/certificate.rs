@@ -1,10 +1,13 @@
 //! `Certificate`, whole or cached, and `CertificateRequest`.
 
-use aws_lc_rs::digest;
+use alloc::vec::Vec;
+
 use kem_certs::pki_types::CertificateDer;
 
 use super::extensions as ext;
 use super::{Codes, Items, MessageKind, Outgoing, Put, Reader};
+use crate::platform::crypto;
+use crate::schedule::HashFunction;
 use crate::{ConfigError, Dialect, Error, Limits, Violation};
 
 /// Without post-handshake authentication, every `certificate_request_context` is empty.
@@ -67,7 +70,7 @@ impl EncodedCertificate {
             return Err(ConfigError::ChainTooLong);
         }
         let mut hash = [0; 32];
-        hash.copy_from_slice(digest::digest(&digest::SHA256, &message).as_ref());
+        crypto::digest(HashFunction::Sha256, &message, &mut hash);
         Ok(Self { message, hash })
     }
 }

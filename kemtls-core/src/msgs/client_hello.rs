@@ -1,5 +1,7 @@
 //! `ClientHello`: [`ClientOffer`] writes one, [`ClientHello`] reads one.
 
+use alloc::vec::Vec;
+
 use kem_suite::{Group, KeyShare};
 
 use super::extensions::{self as ext, CACHED_CERTIFICATE};

@@ -1,5 +1,7 @@
 //! TLS's presentation language (RFC 9846 section 3). `N` is the width of a length prefix.
 
+use alloc::vec::Vec;
+
 use super::MessageKind;
 use crate::Error;
 

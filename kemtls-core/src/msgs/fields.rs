@@ -1,5 +1,7 @@
 //! Finds the public-key objects in a message, for an observer.
 
+use alloc::vec::Vec;
+
 use kem_certs::CertificateSizes;
 
 use super::{

@@ -8,7 +8,9 @@ mod fields;
 mod server_hello;
 mod small;
 
-use std::fmt;
+use alloc::format;
+use alloc::vec::Vec;
+use core::fmt;
 
 pub(crate) use certificate::{
     CachedCertificate, Certificate, CertificateRequest, EncodedCertificate, Wishes,

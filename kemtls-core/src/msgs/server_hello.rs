@@ -1,5 +1,7 @@
 //! `ServerHello`, `HelloRetryRequest` and `EncryptedExtensions`.
 
+use alloc::vec::Vec;
+
 use super::client_hello::read_key_share;
 use super::extensions::{self as ext, CACHED_CERTIFICATE};
 use super::{MessageKind, Outgoing, Put, Reader, TLS_1_2, TLS_1_3};

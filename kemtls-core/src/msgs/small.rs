@@ -1,5 +1,7 @@
 //! The messages with only a few fields.
 
+use alloc::vec::Vec;
+
 use super::certificate::read_empty_context;
 use super::extensions as ext;
 use super::{MessageKind, Outgoing, Put, Reader};

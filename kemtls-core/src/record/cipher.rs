@@ -1,14 +1,18 @@
 //! Protects the records of one direction under one key (RFC 9846 sections 5.2 and 5.3).
 
-use aws_lc_rs::aead::{Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use alloc::vec::Vec;
+
 use zeroize::Zeroizing;
 
 use super::{Content, ContentType, MAX_CONTENT_LEN, PROTECTION_LEN, Record};
+use crate::platform::crypto::AeadKey;
 use crate::schedule::TrafficSecret;
 use crate::{Error, KeyStage, Violation};
 
+const NONCE_LEN: usize = 12;
+
 pub(crate) struct RecordCipher {
-    key: LessSafeKey,
+    key: AeadKey,
     iv: Zeroizing<[u8; NONCE_LEN]>,
     pub(crate) sequence: u64,
     pub(crate) secret: TrafficSecret,
@@ -16,14 +20,12 @@ pub(crate) struct RecordCipher {
 
 impl RecordCipher {
     pub(crate) fn new(secret: TrafficSecret) -> Result<Self, Error> {
-        let aead = secret.suite.aead();
         let mut key_bytes = Zeroizing::new([0; 32]);
-        let key_bytes = &mut key_bytes[..aead.key_len()];
+        let key_bytes = &mut key_bytes[..secret.suite.key_len()];
         let mut iv = Zeroizing::new([0; NONCE_LEN]);
         secret.expand_key_and_iv(key_bytes, &mut *iv);
-        let key = UnboundKey::new(aead, key_bytes).map_err(|_| Error::Encryption)?;
         Ok(Self {
-            key: LessSafeKey::new(key),
+            key: AeadKey::new(secret.suite, key_bytes).ok_or(Error::Encryption)?,
             iv,
             sequence: 0,
             secret,
@@ -34,12 +36,12 @@ impl RecordCipher {
         self.secret.stage
     }
 
-    fn nonce(&self) -> Nonce {
+    fn nonce(&self) -> [u8; NONCE_LEN] {
         let mut nonce = *self.iv;
         let tail = nonce[NONCE_LEN - 8..].iter_mut();
         tail.zip(self.sequence.to_be_bytes())
             .for_each(|(iv, sequence)| *iv ^= sequence);
-        Nonce::assume_unique_for_key(nonce)
+        nonce
     }
 
     fn advance(&mut self) -> Result<(), Error> {
@@ -60,8 +62,8 @@ impl RecordCipher {
         out.extend_from_slice(&header);
         let inner_type = [content_type as u8];
         self.key
-            .seal_out_of_place_append(nonce, Aad::from(header), content, &inner_type, out)
-            .map_err(|_| {
+            .seal(nonce, &header, (content, &inner_type), out)
+            .ok_or_else(|| {
                 out.truncate(start);
                 Error::Encryption
             })
@@ -70,8 +72,7 @@ impl RecordCipher {
     /// Leaves the content at the start of the body. If the record is not under this key, it
     /// returns `None`, does not count the record, and leaves the body destroyed.
     pub(crate) fn open(&mut self, record: &mut Record<'_>) -> Result<Option<Content>, Error> {
-        let aad = Aad::from(record.header);
-        let Ok(inner) = self.key.open_in_place(self.nonce(), aad, record.body) else {
+        let Some(inner) = self.key.open(self.nonce(), &record.header, record.body) else {
             return Ok(None);
         };
         self.advance()?;

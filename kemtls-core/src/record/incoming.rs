@@ -1,5 +1,7 @@
 //! Cuts received bytes into records, and holds application data until it is read.
 
+use alloc::vec::Vec;
+
 use super::{ContentType, HEADER_LEN, MAX_CIPHERTEXT_LEN, MAX_CONTENT_LEN, Record};
 use crate::{Error, Incompatibility, Violation};
 

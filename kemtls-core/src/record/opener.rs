@@ -1,5 +1,8 @@
 //! Decides under which key, if any, a received record is read.
 
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
 use super::{ContentType, PROTECTION_LEN, Record, RecordCipher};
 use crate::{Error, KeyStage, Violation};
 

@@ -1,6 +1,7 @@
 //! Builds the records that wait to be sent.
 
-use std::mem;
+use alloc::vec::Vec;
+use core::mem;
 
 use super::{ContentType, HEADER_LEN, MAX_CONTENT_LEN, PROTECTION_LEN, RecordCipher};
 use crate::{Error, KeyStage};

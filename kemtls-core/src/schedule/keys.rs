@@ -1,8 +1,9 @@
 //! The secrets that leave the key schedule, each with the one thing that it is good for.
 
-use aws_lc_rs::{constant_time, digest};
+use subtle::ConstantTimeEq;
 
-use super::{Prk, Secret, TranscriptHash};
+use super::hmac::MAX_LABEL_LEN;
+use super::{Hmac, Secret, Transcript, TranscriptHash};
 use crate::{CipherSuite, Error, KeyStage, Misuse};
 
 /// The secret behind one direction's records.
@@ -30,42 +31,38 @@ impl TrafficSecret {
         self.secret.as_bytes()
     }
 
-    fn prk(&self) -> Prk {
-        Prk::new(self.suite.hash(), self.as_bytes())
-    }
-
     /// RFC 9846 section 7.3.
     pub(crate) fn expand_key_and_iv(&self, key: &mut [u8], iv: &mut [u8]) {
-        let prk = self.prk();
+        let prk = self.secret.key();
         prk.expand(b"key", &[], key);
         prk.expand(b"iv", &[], iv);
     }
 
     /// The Finished key of a signed or resumed handshake (RFC 9846 section 4.5.3).
     pub(crate) fn finished_key(&self) -> FinishedKey {
-        FinishedKey::new(&self.prk(), "finished")
+        FinishedKey::new(&self.secret.key(), "finished")
     }
 
     /// The secret after a `KeyUpdate` (RFC 9846 section 7.2).
     pub(crate) fn updated(&self) -> Self {
-        let secret = self.prk().derive("traffic upd", &[]);
+        let secret = self.secret.key().derive("traffic upd", &[]);
         Self::new(self.suite, self.stage, secret)
     }
 }
 
 /// Makes or checks one `Finished`, or one binder.
-pub(crate) struct FinishedKey(Prk);
+pub(crate) struct FinishedKey(Secret);
 
 /// Evidence that the peer's `Finished` was right. Only [`FinishedKey::verify`] makes it.
 pub(crate) struct FinishedMatched(());
 
 impl FinishedKey {
-    pub(super) fn new(base: &Prk, label: &str) -> Self {
-        Self(Prk::new(base.hash(), base.derive(label, &[]).as_bytes()))
+    pub(super) fn new(base: &impl Hmac, label: &str) -> Self {
+        Self(base.derive(label, &[]))
     }
 
     pub(crate) fn sign(self, transcript: &TranscriptHash) -> Secret {
-        self.0.mac(transcript.as_ref())
+        self.0.key().mac(transcript.as_ref())
     }
 
     pub(crate) fn verify(
@@ -74,9 +71,7 @@ impl FinishedKey {
         verify_data: &[u8],
     ) -> Option<FinishedMatched> {
         let expected = self.sign(transcript);
-        constant_time::verify_slices_are_equal(expected.as_bytes(), verify_data)
-            .ok()
-            .map(|()| FinishedMatched(()))
+        bool::from(expected.as_bytes().ct_eq(verify_data)).then_some(FinishedMatched(()))
     }
 }
 
@@ -97,13 +92,13 @@ impl ExporterSecret {
     /// RFC 9846 section 7.5.
     pub(crate) fn export(&self, label: &[u8], context: &[u8], out: &mut [u8]) -> Result<(), Error> {
         let hash = self.suite.hash();
-        if label.len() > Prk::MAX_LABEL_LEN || out.len() > 255 * hash.len() {
+        if label.len() > MAX_LABEL_LEN || out.len() > 255 * hash.len() {
             return Err(Misuse::ExporterTooLong.into());
         }
-        let mut labelled = zeroize::Zeroizing::new(vec![0; hash.len()]);
-        Prk::new(hash, self.as_bytes()).expand(label, hash.of_nothing(), &mut labelled);
-        let context = digest::digest(hash.algorithm(), context);
-        Prk::new(hash, &labelled).expand(b"exporter", context.as_ref(), out);
+        let key = self.secret.key();
+        let labelled = Secret::new(hash, |out| key.expand(label, hash.of_nothing(), out));
+        let context = Transcript::new(hash).hash_with(context);
+        labelled.key().expand(b"exporter", context.as_ref(), out);
         Ok(())
     }
 }
@@ -120,6 +115,6 @@ impl ResumptionSecret {
 
     /// RFC 9846 section 4.7.1.
     pub(crate) fn psk(&self, ticket_nonce: &[u8]) -> Secret {
-        Prk::new(self.suite.hash(), self.secret.as_bytes()).derive("resumption", ticket_nonce)
+        self.secret.key().derive("resumption", ticket_nonce)
     }
 }

@@ -5,19 +5,19 @@
 //! EarlySecret -> HandshakeSecret ------------------------> MainSecret    every other mode
 //! ```
 
-mod hkdf;
 mod hmac;
 mod keys;
+mod secret;
 mod transcript;
-
-use std::sync::LazyLock;
 
 use kem_suite::SharedSecret;
 
-pub(crate) use hkdf::{HashFunction, Prk, Secret};
+use hmac::PlainKey;
+pub(crate) use hmac::{Hmac, PreparedKey};
 pub(crate) use keys::{
     ExporterSecret, FinishedKey, FinishedMatched, ResumptionSecret, TrafficSecret, TrafficSecrets,
 };
+pub(crate) use secret::{HashFunction, Secret};
 pub(crate) use transcript::{Transcript, TranscriptHash};
 
 use crate::{CipherSuite, Dialect, KeyStage, Side};
@@ -25,20 +25,26 @@ use crate::{CipherSuite, Dialect, KeyStage, Side};
 /// What every stage holds.
 struct Stage {
     suite: CipherSuite,
-    prk: Prk,
+    prk: PreparedKey,
 }
 
 impl Stage {
-    /// `HKDF-Extract(Derive-Secret(self, "derived", ""), input)`; no input stands for zeros.
-    fn next(&self, input: Option<&SharedSecret>) -> Self {
-        let hash = self.suite.hash();
-        let input = input.map_or(hash.zeros(), SharedSecret::as_bytes);
-        Self::extract(self.suite, &salt_after(&self.prk), input)
+    /// `HKDF-Extract(Derive-Secret(self, "derived", ""), input)`.
+    fn next(&self, input: &[u8]) -> Self {
+        let salt = self.prk.derive("derived", self.suite.hash().of_nothing());
+        Self::extract(self.suite, salt.as_bytes(), input)
     }
 
-    fn extract(suite: CipherSuite, salt: &Prk, input: &[u8]) -> Self {
-        let prk = Prk::new(suite.hash(), salt.mac(input).as_bytes());
+    fn extract(suite: CipherSuite, salt: &[u8], input: &[u8]) -> Self {
+        let secret = PlainKey(suite.hash(), salt).mac(input);
+        let prk = PreparedKey::new(suite.hash(), secret.as_bytes());
         Self { suite, prk }
+    }
+
+    /// A handshake in which the client has no KEM key mixes in zeros.
+    fn into_main(self, shared: Option<SharedSecret>) -> MainSecret {
+        let zeros = self.suite.hash().zeros();
+        MainSecret(self.next(shared.as_ref().map_or(zeros, SharedSecret::as_bytes)))
     }
 
     fn traffic(&self, stage: KeyStage, sender: Side, hash: &TranscriptHash) -> TrafficSecret {
@@ -54,43 +60,12 @@ impl Stage {
     }
 }
 
-fn salt_after(prk: &Prk) -> Prk {
-    let hash = prk.hash();
-    Prk::new(hash, prk.derive("derived", hash.of_nothing()).as_bytes())
-}
-
-/// The salts that do not depend on a connection.
-struct Salts {
-    zero: Prk,
-    after_empty_early_secret: Prk,
-}
-
-impl Salts {
-    fn of(hash: HashFunction) -> &'static Self {
-        static SHA256: LazyLock<Salts> = LazyLock::new(|| Salts::new(HashFunction::Sha256));
-        static SHA384: LazyLock<Salts> = LazyLock::new(|| Salts::new(HashFunction::Sha384));
-        match hash {
-            HashFunction::Sha256 => &SHA256,
-            HashFunction::Sha384 => &SHA384,
-        }
-    }
-
-    fn new(hash: HashFunction) -> Self {
-        let zero = Prk::new(hash, hash.zeros());
-        let early = Prk::new(hash, zero.mac(hash.zeros()).as_bytes());
-        Self {
-            zero,
-            after_empty_early_secret: salt_after(&early),
-        }
-    }
-}
-
 /// `ES`, made from the secret to the server's stored key or from a ticket's PSK.
 pub(crate) struct EarlySecret(Stage);
 
 impl EarlySecret {
     pub(crate) fn new(suite: CipherSuite, input: &[u8]) -> Self {
-        Self(Stage::extract(suite, &Salts::of(suite.hash()).zero, input))
+        Self(Stage::extract(suite, suite.hash().zeros(), input))
     }
 
     pub(crate) fn early_handshake_traffic(&self, client_hello: &TranscriptHash) -> TrafficSecret {
@@ -107,15 +82,11 @@ impl EarlySecret {
     pub(crate) fn binder_key(&self) -> FinishedKey {
         let hash = self.0.suite.hash();
         let base = self.0.prk.derive("res binder", hash.of_nothing());
-        FinishedKey::new(&Prk::new(hash, base.as_bytes()), "finished")
+        FinishedKey::new(&base.key(), "finished")
     }
 
     pub(crate) fn mix_ephemeral(self, shared: &[u8]) -> HandshakeSecret {
-        HandshakeSecret(Stage::extract(
-            self.0.suite,
-            &salt_after(&self.0.prk),
-            shared,
-        ))
+        HandshakeSecret(self.0.next(shared))
     }
 }
 
@@ -125,7 +96,7 @@ pub(crate) struct HandshakeSecret(Stage);
 impl HandshakeSecret {
     /// The handshake secret after an `ES` made from zeros.
     pub(crate) fn from_ephemeral(suite: CipherSuite, shared: &[u8]) -> Self {
-        let salt = &Salts::of(suite.hash()).after_empty_early_secret;
+        let salt = suite.hash().salt_without_early_secret();
         Self(Stage::extract(suite, salt, shared))
     }
 
@@ -134,12 +105,11 @@ impl HandshakeSecret {
     }
 
     pub(crate) fn mix_server_kem(self, shared: SharedSecret) -> AuthenticatedSecret {
-        AuthenticatedSecret(self.0.next(Some(&shared)))
+        AuthenticatedSecret(self.0.next(shared.as_bytes()))
     }
 
-    /// Signed, resumed and anonymous handshakes have no secret to mix in.
     pub(crate) fn mix_client_kem(self, shared: Option<SharedSecret>) -> MainSecret {
-        MainSecret(self.0.next(shared.as_ref()))
+        self.0.into_main(shared)
     }
 }
 
@@ -153,7 +123,7 @@ impl AuthenticatedSecret {
     }
 
     pub(crate) fn mix_client_kem(self, shared: Option<SharedSecret>) -> MainSecret {
-        MainSecret(self.0.next(shared.as_ref()))
+        self.0.into_main(shared)
     }
 }
 

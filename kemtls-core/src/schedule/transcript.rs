@@ -1,19 +1,28 @@
 //! The running hash of the handshake (RFC 9846 section 4.1).
 
-use aws_lc_rs::digest;
-
-use super::HashFunction;
+use super::secret::{HashFunction, MAX_HASH_LEN};
+use crate::platform::crypto::Hasher;
 
 const MESSAGE_HASH: u8 = 254;
 
-pub(crate) type TranscriptHash = digest::Digest;
+#[derive(Clone, Copy)]
+pub(crate) struct TranscriptHash(HashFunction, [u8; MAX_HASH_LEN]);
 
-#[derive(Clone)]
-pub(crate) struct Transcript(digest::Context);
+impl AsRef<[u8]> for TranscriptHash {
+    fn as_ref(&self) -> &[u8] {
+        &self.1[..self.0.len()]
+    }
+}
+
+pub(crate) struct Transcript {
+    function: HashFunction,
+    hasher: Hasher,
+}
 
 impl Transcript {
-    pub(crate) fn new(hash: HashFunction) -> Self {
-        Self(digest::Context::new(hash.algorithm()))
+    pub(crate) fn new(function: HashFunction) -> Self {
+        let hasher = Hasher::new(function);
+        Self { function, hasher }
     }
 
     pub(crate) fn starting_with(hash: HashFunction, message: &[u8]) -> Self {
@@ -26,26 +35,28 @@ impl Transcript {
     pub(crate) fn add(&mut self, message: &[u8]) {
         #[cfg(fuzzing)]
         if let Some(message) = crate::fuzzing::rewritten(message) {
-            return self.0.update(&message);
+            return self.hasher.update(&message);
         }
-        self.0.update(message);
+        self.hasher.update(message);
     }
 
     pub(crate) fn hash(&self) -> TranscriptHash {
-        self.0.clone().finish()
+        self.hash_with(&[])
     }
 
     /// The hash that the transcript would have after `more`.
     pub(crate) fn hash_with(&self, more: &[u8]) -> TranscriptHash {
-        let mut longer = self.0.clone();
+        let mut longer = self.hasher.clone();
         longer.update(more);
-        longer.finish()
+        let mut hash = [0; MAX_HASH_LEN];
+        longer.finish(&mut hash[..self.function.len()]);
+        TranscriptHash(self.function, hash)
     }
 
     /// Replaces the first `ClientHello` by its stand-in, ahead of a `HelloRetryRequest`.
     pub(crate) fn restart_for_retry(self) -> Self {
-        let mut restarted = Self(digest::Context::new(self.0.algorithm()));
-        let hash = self.0.finish();
+        let mut restarted = Self::new(self.function);
+        let hash = self.hash();
         restarted.add(&[MESSAGE_HASH, 0, 0, hash.as_ref().len() as u8]);
         restarted.add(hash.as_ref());
         restarted

@@ -1,8 +1,8 @@
 //! A server's settings.
 
-use std::fmt;
-use std::sync::Arc;
-use std::time::SystemTime;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
 
 use kem_certs::pki_types::{CertificateDer, ServerName};
 use kem_certs::{PrivateKey, Verifier};
@@ -10,6 +10,7 @@ use kem_certs::{PrivateKey, Verifier};
 use crate::channel::Channel;
 use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::identity::{ClaimedIdentity, is_kem, scheme_list};
+use crate::platform::clock::Time;
 use crate::{ConfigError, Error, HandshakeBudget, Operation, TicketKeys};
 
 /// Private keys that serve PDK handshakes only: retired ones, and ones with no certificate.
@@ -21,7 +22,7 @@ pub trait PdkKeys: Send + Sync {
         &self,
         fingerprint: &[u8; 32],
         server_name: Option<&ServerName<'_>>,
-        now: SystemTime,
+        now: Time,
     ) -> Option<PrivateKey>;
 }
 
@@ -32,7 +33,7 @@ pub trait ReplayGuard: Send + Sync {
     /// Whether to accept the 0-RTT data of a first flight. It must be true at most once for each
     /// `ciphertext`, which is the client's encapsulation to the stored key. `sent_at` is the
     /// client's time stamp, without which the data does not decrypt.
-    fn admit(&self, ciphertext: &[u8], sent_at: SystemTime, now: SystemTime) -> bool;
+    fn admit(&self, ciphertext: &[u8], sent_at: Time, now: Time) -> bool;
 }
 
 /// The settings that a server's connections share. Clones are cheap.

@@ -1,5 +1,8 @@
 //! From `ClientHello` to `ServerHello`, which all modes share.
 
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
 use kem_suite::{Group, SharedSecret};
 
 use super::{Handshake, kem, negotiate, pdk, signed, ticket};

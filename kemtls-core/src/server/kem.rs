@@ -1,5 +1,7 @@
 //! Full KEMTLS, from the server's `Certificate` on.
 
+use alloc::boxed::Box;
+
 use kem_certs::PrivateKey;
 use kem_suite::KeyAlgorithm;
 

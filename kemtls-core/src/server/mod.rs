@@ -12,6 +12,8 @@ mod signed;
 mod ticket;
 mod ticket_keys;
 
+use alloc::boxed::Box;
+
 pub use config::{PdkKeys, ReplayGuard, ServerConfig, ServerConfigBuilder};
 pub(crate) use hello::start;
 pub(crate) use ticket::AUTHENTICATION_LIFETIME_MILLIS;

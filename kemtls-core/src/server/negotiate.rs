@@ -1,5 +1,8 @@
 //! The choices that a server makes from a `ClientHello`.
 
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
 use kem_certs::pki_types::ServerName;
 use kem_certs::{PrivateKey, Purpose};
 use kem_suite::Group;

@@ -1,6 +1,8 @@
 //! KEMTLS with a pre-distributed key.
 
-use std::time::{Duration, SystemTime};
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::time::Duration;
 
 use kem_suite::KeyAlgorithm;
 
@@ -10,6 +12,7 @@ use super::{AwaitLastFinished, Handshake, fresh_origin, negotiate};
 use crate::channel::Channel;
 use crate::identity::ClaimedIdentity;
 use crate::msgs::{Aligned, ClientHello, EncryptedExtensions, EndOfEarlyData, Message};
+use crate::platform::clock::{self, Time};
 use crate::schedule::{EarlySecret, TrafficSecret, TranscriptHash};
 use crate::state::{State, Transition, await_next};
 use crate::{CipherSuite, Error, MessageKind, Mode, Side, Violation, auth};
@@ -27,7 +30,7 @@ pub(super) struct Accepted {
 
 struct Stamp {
     ciphertext: Vec<u8>,
-    sent_at: SystemTime,
+    sent_at: Time,
 }
 
 /// Decides on `early_auth`, then the stored key, then `early_data`.
@@ -61,8 +64,7 @@ pub(super) fn accept(
         && channel.summary.alpn.as_deref()
             == offer.alpn.as_ref().and_then(|list| list.iter().next());
     let millis = offer.early_data_time.filter(|_| early_data_possible);
-    let sent_at =
-        millis.and_then(|ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms)));
+    let sent_at = millis.and_then(|ms| clock::after_epoch(Duration::from_millis(ms)));
     let shared = auth::decapsulate(&key, stored.ciphertext, channel)?;
     Ok(Some(Accepted {
         server_algorithm: key.algorithm(),

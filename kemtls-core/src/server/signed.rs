@@ -1,5 +1,7 @@
 //! RFC 9846's handshakes: the signed one from the server's `Certificate` on, and resumption.
 
+use alloc::boxed::Box;
+
 use kem_suite::KeyAlgorithm;
 
 use super::hello::{Acknowledged, Reply, read_after_early_records};

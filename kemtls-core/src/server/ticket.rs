@@ -1,5 +1,7 @@
 //! What a ticket holds, and when it is honoured.
 
+use alloc::vec::Vec;
+
 use kem_certs::pki_types::ServerName;
 use kem_suite::KeyAlgorithm;
 

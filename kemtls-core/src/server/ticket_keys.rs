@@ -3,23 +3,26 @@
 //! A ticket is a version byte, a key's ID, a random salt, and its contents under AES-256-GCM. The
 //! AEAD's key is derived from the salt, so no number of tickets or servers can repeat a nonce.
 
-use std::fmt;
-use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
+use core::time::Duration;
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use kem_suite::Entropy;
 use zeroize::Zeroizing;
 
 use super::AUTHENTICATION_LIFETIME_MILLIS;
-use crate::Error;
+use crate::platform::crypto::AeadKey;
+use crate::platform::sync::Lock;
 use crate::random::Randomness;
-use crate::schedule::{HashFunction, Prk};
+use crate::schedule::{HashFunction, Hmac, PreparedKey};
+use crate::{CipherSuite, Error};
 
 const FORMAT_VERSION: u8 = 1;
 const ID_LEN: usize = 7;
 const SALT_LEN: usize = 24;
 const HEADER_LEN: usize = 1 + ID_LEN + SALT_LEN;
+const NONCE: [u8; 12] = [0; 12];
 const ROTATION_MILLIS: u64 = 6 * 60 * 60 * 1000;
 
 /// The keys under which a server seals its tickets. Clones share them.
@@ -27,11 +30,11 @@ const ROTATION_MILLIS: u64 = 6 * 60 * 60 * 1000;
 /// Whoever has a key can pose as any client to the server, and as the server to any client that
 /// resumes. Past connections stay secret, as each has its own ephemeral exchange.
 #[derive(Clone)]
-pub struct TicketKeys(Arc<RwLock<Vec<Key>>>);
+pub struct TicketKeys(Arc<Lock<Vec<Arc<Key>>>>);
 
 struct Key {
     id: [u8; ID_LEN],
-    prk: Prk,
+    prk: PreparedKey,
     /// When a key of our own making stops sealing. A given key never does.
     seals_until_millis: Option<u64>,
 }
@@ -54,9 +57,9 @@ impl TicketKeys {
         sealing: &'a [u8; 32],
         others: impl IntoIterator<Item = &'a [u8; 32]>,
     ) -> Self {
-        let secrets = std::iter::once(sealing).chain(others);
+        let secrets = core::iter::once(sealing).chain(others);
         let keys = secrets.map(|secret| Key::new(secret, None)).collect();
-        Self(Arc::new(RwLock::new(keys)))
+        Self(Arc::new(Lock::new(keys)))
     }
 
     pub(crate) fn seal(
@@ -65,37 +68,29 @@ impl TicketKeys {
         now_millis: u64,
         randomness: &mut Randomness,
     ) -> Result<Vec<u8>, Error> {
-        self.rotate_if_due(now_millis, randomness)?;
-        let keys = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let key = keys.first().ok_or(Error::Encryption)?;
+        let key = self.sealing_key(now_millis, randomness)?;
         let salt: [u8; SALT_LEN] = randomness.array()?;
         let header = [&[FORMAT_VERSION][..], &key.id, &salt].concat();
-        let mut ticket = header.clone();
-        let (aead, nonce) = key.cipher(&salt).ok_or(Error::Encryption)?;
-        aead.seal_out_of_place_append(nonce, Aad::from(header), contents, &[], &mut ticket)
-            .map_err(|_| Error::Encryption)?;
+        let (mut ticket, aead) = (header.clone(), key.cipher(&salt));
+        aead.and_then(|aead| aead.seal(NONCE, &header, (contents, &[]), &mut ticket))
+            .ok_or(Error::Encryption)?;
         Ok(ticket)
     }
 
     pub(crate) fn open(&self, ticket: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         let (header, sealed) = ticket.split_at_checked(HEADER_LEN)?;
         let (id, salt) = header.strip_prefix(&[FORMAT_VERSION])?.split_at(ID_LEN);
-        let keys = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let (aead, nonce) = keys.iter().find(|key| key.id == id)?.cipher(salt)?;
+        let key = self.0.lock().iter().find(|key| key.id == id)?.clone();
         let mut contents = Zeroizing::new(sealed.to_vec());
-        let opened = aead.open_in_place(nonce, Aad::from(header), &mut contents);
-        let len = opened.ok()?.len();
+        let len = key.cipher(salt)?.open(NONCE, header, &mut contents)?.len();
         contents.truncate(len);
         Some(contents)
     }
 
-    fn rotate_if_due(&self, now_millis: u64, randomness: &mut Randomness) -> Result<(), Error> {
-        let is_due = |keys: &[Key]| keys.first().is_none_or(|key| key.retired_by(now_millis));
-        if !is_due(&self.0.read().unwrap_or_else(PoisonError::into_inner)) {
-            return Ok(());
-        }
-        let mut keys = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if is_due(&keys) {
+    /// Rotates, if that is due.
+    fn sealing_key(&self, now_millis: u64, randomness: &mut Randomness) -> Result<Arc<Key>, Error> {
+        let mut keys = self.0.lock();
+        if keys.first().is_none_or(|key| key.retired_by(now_millis)) {
             let mut secret = Zeroizing::new([0; 32]);
             randomness.fill(&mut *secret)?;
             let oldest_ticket = now_millis.saturating_sub(AUTHENTICATION_LIFETIME_MILLIS);
@@ -103,30 +98,29 @@ impl TicketKeys {
             let seals_until = now_millis.saturating_add(ROTATION_MILLIS);
             keys.insert(0, Key::new(&secret, Some(seals_until)));
         }
-        Ok(())
+        Ok(keys[0].clone())
     }
 }
 
 impl Key {
-    fn new(secret: &[u8; 32], seals_until_millis: Option<u64>) -> Self {
-        let prk = Prk::new(HashFunction::Sha256, secret);
+    fn new(secret: &[u8; 32], seals_until_millis: Option<u64>) -> Arc<Self> {
+        let prk = PreparedKey::new(HashFunction::Sha256, secret);
         let mut id = [0; ID_LEN];
         prk.expand(b"ticket key id", &[], &mut id);
-        Self {
+        Arc::new(Self {
             id,
             prk,
             seals_until_millis,
-        }
+        })
     }
 
     fn retired_by(&self, millis: u64) -> bool {
         self.seals_until_millis.is_some_and(|until| until <= millis)
     }
 
-    fn cipher(&self, salt: &[u8]) -> Option<(LessSafeKey, Nonce)> {
+    fn cipher(&self, salt: &[u8]) -> Option<AeadKey> {
         let key = self.prk.derive("ticket key", salt);
-        let key = UnboundKey::new(&AES_256_GCM, key.as_bytes()).ok()?;
-        Some((LessSafeKey::new(key), Nonce::assume_unique_for_key([0; 12])))
+        AeadKey::new(CipherSuite::Aes256GcmSha384, key.as_bytes())
     }
 }
 

@@ -1,0 +1,7 @@
+//! The platform where there is an operating system: `std`, and aws-lc.
+
+pub(crate) mod clock;
+pub(crate) mod crypto;
+pub(crate) mod entropy;
+mod io;
+pub(crate) mod sync;
