@@ -6,12 +6,14 @@ use kem_certs::pki_types::CertificateDer;
 use kem_certs::{PrivateKey, PublicKey};
 use kem_suite::{KemPublicKey, SharedSecret};
 
-use crate::channel::Channel;
+use crate::context::Context;
 use crate::identity::OwnIdentity;
-use crate::msgs::{Aligned, Certificate, CertificateVerify, Finished, KemEncapsulation, Message};
-use crate::schedule::{FinishedKey, FinishedMatched, Transcript};
-use crate::{Error, MessageKind, Operation, Side, Violation};
+use crate::msgs::{Certificate, CertificateVerify, Finished, KemEncapsulation};
+use crate::reassembly::{Aligned, Message};
+use crate::schedule::{FinishedKey, FinishedMatched, Transcript, VerifyData};
+use crate::{Error, Operation, Side, Violation};
 
+/// authkem sections 2.2 and 4.3.2.
 const HPKE_INFO: &[u8] = b"tls13 auth-kem";
 
 fn exporter_context(key_holder: Side) -> &'static [u8] {
@@ -25,61 +27,59 @@ fn exporter_context(key_holder: Side) -> &'static [u8] {
 pub(crate) fn send_certificate(
     own: Option<&OwnIdentity>,
     transcript: &mut Transcript,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) {
     match own {
         Some(own) => {
-            channel.send_encoded(&own.certificate.message);
+            cx.send_encoded(&own.certificate.message);
             transcript.add(&own.certificate.message);
         }
-        None => channel.send(&Certificate(&[]), transcript),
+        None => cx.send(&Certificate(&[]), transcript),
     }
 }
 
 pub(crate) fn read_certificate<'a>(
     message: Message<'a>,
     transcript: &mut Transcript,
-    channel: &Channel,
+    cx: &Context<'_>,
 ) -> Result<Vec<CertificateDer<'a>>, Error> {
     transcript.add(message.bytes);
-    Certificate::parse(message.body(), &channel.limits)
+    Certificate::parse(message.body(), cx.limits())
 }
 
 pub(crate) fn encapsulate(
     key: &KemPublicKey,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Result<(Vec<u8>, SharedSecret), Error> {
-    let context = exporter_context(channel.side.peer());
-    channel
-        .perform(Operation::Encapsulate, |randomness| {
-            key.encapsulate(HPKE_INFO, context, randomness)
-        })
-        .map_err(|error| Error::from_kem(error, Violation::BadCertificateKey))
+    let context = exporter_context(cx.side().peer());
+    cx.perform(Operation::Encapsulate, |randomness| {
+        key.encapsulate(HPKE_INFO, context, randomness)
+    })
+    .map_err(|error| Error::from_kem(error, Violation::BadCertificateKey))
 }
 
 pub(crate) fn decapsulate(
     own_key: &PrivateKey,
     ciphertext: &[u8],
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Result<SharedSecret, Error> {
     let key = own_key.as_kem().ok_or(Violation::BadEncapsulation)?;
-    let context = exporter_context(channel.side);
-    channel
-        .perform(Operation::Decapsulate, |_| {
-            key.decapsulate(ciphertext, HPKE_INFO, context)
-        })
-        .map_err(|error| Error::from_kem(error, Violation::BadEncapsulation))
+    let context = exporter_context(cx.side());
+    cx.perform(Operation::Decapsulate, |_| {
+        key.decapsulate(ciphertext, HPKE_INFO, context)
+    })
+    .map_err(|error| Error::from_kem(error, Violation::BadEncapsulation))
 }
 
 pub(crate) fn send_encapsulation(
     peer_key: &PublicKey,
     transcript: &mut Transcript,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Result<SharedSecret, Error> {
     let key = peer_key.as_kem();
     let key = key.ok_or(Error::KeyNotAccepted(peer_key.algorithm()))?;
-    let (ciphertext, shared) = encapsulate(key, channel)?;
-    channel.send(&KemEncapsulation(&ciphertext), transcript);
+    let (ciphertext, shared) = encapsulate(key, cx)?;
+    cx.send(&KemEncapsulation(&ciphertext), transcript);
     Ok(shared)
 }
 
@@ -87,11 +87,11 @@ pub(crate) fn read_encapsulation(
     message: Message<'_>,
     own_key: &PrivateKey,
     transcript: &mut Transcript,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Result<SharedSecret, Error> {
     let KemEncapsulation(ciphertext) = KemEncapsulation::parse(message.body())?;
     transcript.add(message.bytes);
-    decapsulate(own_key, ciphertext, channel)
+    decapsulate(own_key, ciphertext, cx)
 }
 
 /// RFC 9846 section 4.5.2.
@@ -107,13 +107,13 @@ pub(crate) fn send_signature(
     own_key: &PrivateKey,
     scheme: u16,
     transcript: &mut Transcript,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Result<(), Error> {
     let key = own_key.as_signing();
     let key = key.ok_or(Error::KeyNotAccepted(own_key.algorithm()))?;
-    let content = signed_content(channel.side, transcript);
-    let signature = &channel.perform(Operation::Sign, |_| key.sign(scheme, &content))?;
-    channel.send(&CertificateVerify { scheme, signature }, transcript);
+    let content = signed_content(cx.side(), transcript);
+    let signature = &cx.perform(Operation::Sign, |_| key.sign(scheme, &content))?;
+    cx.send(&CertificateVerify { scheme, signature }, transcript);
     Ok(())
 }
 
@@ -122,26 +122,33 @@ pub(crate) fn read_signature(
     message: Message<'_>,
     peer_key: &PublicKey,
     transcript: &mut Transcript,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Result<(), Error> {
     let CertificateVerify { scheme, signature } = CertificateVerify::parse(message.body())?;
     let key = peer_key
         .as_verifying()
         .filter(|key| key.algorithm().handshake_schemes().contains(&scheme))
         .ok_or(Violation::UnofferedChoice)?;
-    let content = signed_content(channel.side.peer(), transcript);
-    channel
-        .perform(Operation::Verify, |_| {
-            key.verify(scheme, &content, signature)
-        })
-        .map_err(|_| Error::BadSignature)?;
+    let content = signed_content(cx.side().peer(), transcript);
+    cx.perform(Operation::Verify, |_| {
+        key.verify(scheme, &content, signature)
+    })
+    .map_err(|_| Error::BadSignature)?;
     transcript.add(message.bytes);
     Ok(())
 }
 
-pub(crate) fn send_finished(key: FinishedKey, transcript: &mut Transcript, channel: &mut Channel) {
-    let verify_data = key.sign(&transcript.hash());
-    channel.send(&Finished(verify_data.as_bytes()), transcript);
+pub(crate) fn send_finished(key: FinishedKey, transcript: &mut Transcript, cx: &mut Context<'_>) {
+    let verify_data = key.verify_data(&transcript.hash());
+    cx.send(&Finished(verify_data.as_bytes()), transcript);
+}
+
+/// Works out the peer's `Finished`, which may be yet to come, and adds it to the transcript.
+pub(crate) fn expect_finished(key: FinishedKey, transcript: &mut Transcript) -> VerifyData {
+    let expected = key.verify_data(&transcript.hash());
+    transcript.add_part(&Finished(expected.as_bytes()).header());
+    transcript.add_part(expected.as_bytes());
+    expected
 }
 
 pub(crate) fn read_finished(
@@ -149,12 +156,6 @@ pub(crate) fn read_finished(
     key: FinishedKey,
     transcript: &mut Transcript,
 ) -> Result<(FinishedMatched, Aligned), Error> {
-    let hash = transcript.hash();
-    if message.body().len() != hash.as_ref().len() {
-        return Err(Error::Malformed(MessageKind::Finished));
-    }
-    let matched = key.verify(&hash, message.body());
-    let matched = matched.ok_or(Error::BadFinished)?;
-    transcript.add(message.bytes);
+    let matched = expect_finished(key, transcript).check(message)?;
     Ok((matched, message.aligned()?))
 }

@@ -6,16 +6,16 @@ use core::fmt;
 
 use kem_certs::pki_types::ServerName;
 
-use crate::budget::Account;
-use crate::channel::Channel;
+use crate::context::Endpoint;
 use crate::machine::Machine;
 use crate::platform::clock::Time;
 use crate::random::Randomness;
-use crate::record::Incoming;
-use crate::state::State;
+use crate::record::{Incoming, Records};
+use crate::summary::Fact;
+use crate::transport::Transport;
 use crate::{
     Alert, ClientConfig, Error, KeyStage, Misuse, Observer, PeerIdentity, ServerConfig, Side,
-    Summary, client, server,
+    Summary, client,
 };
 
 /// [`Connection::write`] takes no more data while this much waits to be sent.
@@ -68,9 +68,9 @@ impl fmt::Debug for ConnectionOptions {
 /// ends with the alert that tells the peer why.
 pub struct Connection {
     pub(crate) machine: Machine,
+    pub(crate) records: Records,
     incoming: Incoming,
     error: Option<Error>,
-    attempt: Option<Box<client::Attempt>>,
 }
 
 impl Connection {
@@ -91,32 +91,38 @@ impl Connection {
         options: ConnectionOptions,
         now: Time,
     ) -> Result<Self, Error> {
-        let mut channel = Channel::new(Side::Client, &config.0.settings, randomness);
-        channel.now = now;
-        channel.observer = options.observer;
-        let (state, attempt) =
-            client::start(config, server_name, &options.early_data, &mut channel)?;
-        let mut connection = Self::new(channel, state);
-        connection.attempt = attempt;
+        let settings = &config.0.settings;
+        let mut endpoint = Endpoint::new(Side::Client, settings, options.observer, randomness);
+        endpoint.now = now;
+        let mut records = Records::new(&settings.limits);
+        let machine = Machine::client(
+            config,
+            server_name,
+            &options.early_data,
+            endpoint,
+            &mut records,
+        )?;
+        let mut connection = Self::new(machine, records);
         connection.run(|_| Ok(()))?;
         Ok(connection)
     }
 
     /// Starts a server, which waits for a `ClientHello`.
     pub fn server(config: &ServerConfig, options: ConnectionOptions) -> Self {
-        let mut channel = Channel::new(Side::Server, &config.0.settings, Randomness::default());
-        channel.observer = options.observer;
-        let mut connection = Self::new(channel, server::start(config));
-        connection.machine.account = Some(Account::new(config.0.budget.clone()));
-        connection
+        let (settings, randomness) = (&config.0.settings, Randomness::default());
+        let endpoint = Endpoint::new(Side::Server, settings, options.observer, randomness);
+        Self::new(
+            Machine::server(config, endpoint),
+            Records::new(&settings.limits),
+        )
     }
 
-    fn new(channel: Channel, state: Box<dyn State>) -> Self {
+    fn new(machine: Machine, records: Records) -> Self {
         Self {
-            machine: Machine::new(channel, state),
+            machine,
+            records,
             incoming: Incoming::default(),
             error: None,
-            attempt: None,
         }
     }
 
@@ -125,16 +131,19 @@ impl Connection {
     /// The application data in them is held until it is [read](Self::read), so a caller bounds
     /// memory by reading before it receives more. Bytes after `close_notify` are ignored.
     pub fn receive(&mut self, mut bytes: &[u8], now: Time) -> Result<(), Error> {
-        self.machine.channel.now = now;
+        self.machine.endpoint.now = now;
         self.run(|connection| {
             let Self {
-                machine, incoming, ..
+                machine,
+                records,
+                incoming,
+                ..
             } = connection;
             machine.wake()?;
-            while !machine.peer_closed
+            while !records.peer_closed
                 && let Some(record) = incoming.next_record(&mut bytes)?
             {
-                let data_len = machine.on_record(record)?;
+                let data_len = records.receive(record, machine)?;
                 incoming.keep(data_len);
             }
             incoming.release_if_empty();
@@ -148,7 +157,7 @@ impl Connection {
     /// Reports that the peer's stream has ended. That is an error unless `close_notify` came first.
     pub fn receive_end(&mut self) -> Result<(), Error> {
         self.run(|connection| match connection {
-            _ if connection.machine.peer_closed => Ok(()),
+            _ if connection.records.peer_closed => Ok(()),
             _ if connection.is_confirmed() => Err(Error::Truncated),
             _ => Err(Error::ClosedDuringHandshake),
         })
@@ -156,13 +165,13 @@ impl Connection {
 
     /// The bytes that wait to be sent to the peer. A whole flight is here at once.
     pub fn output(&self) -> &[u8] {
-        self.machine.channel.outgoing.pending()
+        self.records.outgoing.pending()
     }
 
     /// Drops the first `len` bytes of [`output`](Self::output), once they are sent.
     pub fn consume_output(&mut self, len: usize) {
-        self.machine.channel.outgoing.consume(len);
-        if let Some(attempt) = self.attempt.as_mut().filter(|_| len > 0) {
+        self.records.outgoing.consume(len);
+        if let Some(attempt) = self.machine.attempt.as_mut().filter(|_| len > 0) {
             attempt.hello_was_sent();
         }
     }
@@ -195,7 +204,10 @@ impl Connection {
         let room = OUTPUT_LIMIT.saturating_sub(self.output().len());
         let len = data.len().min(room);
         if len > 0 {
-            self.run(|connection| connection.machine.send_data(&data[..len]))?;
+            self.run(|this| {
+                this.records
+                    .send_data(&data[..len], &mut this.machine.endpoint)
+            })?;
         }
         Ok(len)
     }
@@ -205,17 +217,17 @@ impl Connection {
     /// Its sender is unknown, whatever certificate came with it, and it may be a replay. It never
     /// appears in [`data`](Self::data).
     pub fn take_early_data(&mut self) -> Vec<u8> {
-        core::mem::take(&mut self.machine.early_data)
+        core::mem::take(&mut self.records.early_data)
     }
 
     /// Whether accepted 0-RTT data waits to be [taken](Self::take_early_data).
     pub fn has_early_data(&self) -> bool {
-        !self.machine.early_data.is_empty()
+        !self.records.early_data.is_empty()
     }
 
     /// Whether a server has accepted 0-RTT data, and has not seen its end.
     pub fn expects_early_data(&self) -> bool {
-        let cipher = self.machine.channel.opener.cipher();
+        let cipher = self.records.opener.cipher();
         cipher.is_some_and(|cipher| cipher.stage() == KeyStage::EarlyData)
     }
 
@@ -223,13 +235,13 @@ impl Connection {
     ///
     /// Before the connection [can write](Self::can_write), this gives up the handshake.
     pub fn close(&mut self) {
-        let closed = self.run(|connection| {
-            let channel = &mut connection.machine.channel;
-            channel.close_with(Alert::CLOSE_NOTIFY)?;
-            match channel.writable {
-                true => Ok(()),
-                false => Err(Misuse::Closed.into()),
+        let closed = self.run(|this| {
+            this.records
+                .close_with(Alert::CLOSE_NOTIFY, &mut this.machine.endpoint)?;
+            if !this.machine.may_write() {
+                return Err(Misuse::Closed.into());
             }
+            Ok(())
         });
         // A failure stays in `self.error`.
         drop(closed);
@@ -246,7 +258,10 @@ impl Connection {
     /// Keys are also updated without this call, before the AEAD's limit is reached.
     pub fn update_keys(&mut self) -> Result<(), Error> {
         self.check_writable()?;
-        self.run(|connection| connection.machine.update_write_key(true))
+        self.run(|this| {
+            this.records
+                .update_write_key(true, &mut this.machine.endpoint)
+        })
     }
 
     /// Whether [`write`](Self::write) takes data.
@@ -266,7 +281,7 @@ impl Connection {
 
     /// Whether the peer has sent `close_notify`.
     pub fn peer_has_closed(&self) -> bool {
-        self.machine.peer_closed
+        self.records.peer_closed
     }
 
     /// Who the peer is. It is `None` until the connection is confirmed, and for anonymous clients.
@@ -285,12 +300,12 @@ impl Connection {
 
     /// What the handshake has settled so far.
     pub fn summary(&self) -> &Summary {
-        &self.machine.channel.summary
+        &self.machine.endpoint.report.summary
     }
 
     /// Which end this is.
     pub fn side(&self) -> Side {
-        self.machine.channel.side
+        self.machine.endpoint.side
     }
 
     /// Why the connection has failed, if it has.
@@ -304,16 +319,15 @@ impl Connection {
     /// Once this connection has failed or is dropped, the next one to that server under the same
     /// [`ClientConfig`] goes without them, and a learned key is forgotten. A pin is never left out.
     pub fn is_worth_retrying(&self) -> bool {
-        let attempt = self.attempt.as_deref();
+        let attempt = self.machine.attempt.as_deref();
         attempt.is_some_and(client::Attempt::is_worth_retrying)
     }
 
     fn check_writable(&self) -> Result<(), Error> {
-        let channel = &self.machine.channel;
         match &self.error {
             Some(error) => Err(error.clone()),
-            None if channel.closed => Err(Misuse::Closed.into()),
-            None if !channel.writable => Err(Misuse::NotWritable.into()),
+            None if self.records.is_closed() => Err(Misuse::Closed.into()),
+            None if !self.machine.may_write() => Err(Misuse::NotWritable.into()),
             None => Ok(()),
         }
     }
@@ -323,25 +337,20 @@ impl Connection {
         if let Some(error) = &self.error {
             return Err(error.clone());
         }
-        let result = step(self).and_then(|()| self.machine.channel.outgoing.seal_flight());
-        if let Some(attempt) = self.attempt.take_if(|_| self.machine.confirmed.is_some()) {
-            attempt.confirmed();
-        }
+        let result = step(self).and_then(|()| self.records.outgoing.seal_flight());
         if let Err(error) = &result {
-            if let Some(attempt) = &mut self.attempt {
-                attempt.failed(error);
-            }
             if let Some(alert) = error.alert_to_send() {
                 // The first failure is the one to report.
-                drop(self.machine.channel.close_with(alert));
+                drop(self.records.close_with(alert, &mut self.machine.endpoint));
             }
-            self.machine.abandon();
+            self.machine.abandon(error);
+            self.records.abandon();
             self.incoming.keep(0);
             self.incoming.shrink();
             self.error = Some(error.clone());
         }
-        let channel = &mut self.machine.channel;
-        channel.summary.bytes_sent = channel.outgoing.handshake_bytes;
+        let sent = Fact::BytesSent(self.records.outgoing.handshake_bytes);
+        self.machine.endpoint.report.summary.record(sent);
         result
     }
 }

@@ -169,11 +169,27 @@ pub(crate) fn choose<'a>(
     Some((index, scheme))
 }
 
-pub(crate) fn is_kem(algorithm: KeyAlgorithm) -> bool {
-    matches!(algorithm, KeyAlgorithm::Kem(_))
+/// How a key proves itself. In one handshake, both sides' keys do so the same way.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Method {
+    Kem,
+    Signature,
 }
 
-/// The code points in `signature_algorithms` that stand for a kind of key.
+impl Method {
+    pub(crate) fn of(algorithm: KeyAlgorithm) -> Self {
+        match algorithm {
+            KeyAlgorithm::Kem(_) => Self::Kem,
+            KeyAlgorithm::Signature(_) => Self::Signature,
+        }
+    }
+}
+
+pub(crate) fn is_kem(algorithm: KeyAlgorithm) -> bool {
+    Method::of(algorithm) == Method::Kem
+}
+
+/// The code points in `signature_algorithms` that stand for a kind of key (authkem section 4.1).
 pub(crate) fn schemes(algorithm: KeyAlgorithm) -> Vec<u16> {
     match algorithm {
         KeyAlgorithm::Kem(kem) => vec![kem.scheme()],

@@ -53,11 +53,11 @@ extern crate std;
 mod alert;
 mod auth;
 mod budget;
-mod channel;
 mod cipher_suite;
 mod client;
 mod config;
 mod connection;
+mod context;
 mod error;
 #[cfg(fuzzing)]
 #[doc(hidden)]
@@ -68,11 +68,14 @@ mod msgs;
 mod observer;
 mod platform;
 mod random;
+mod reassembly;
 mod record;
+mod report;
 mod schedule;
 mod server;
 mod state;
 mod summary;
+mod transport;
 
 #[cfg(test)]
 mod tests;

@@ -2,18 +2,18 @@
 
 use alloc::boxed::Box;
 
-use crate::channel::Channel;
 use crate::client::TicketReceiver;
-use crate::msgs::Message;
+use crate::context::Context;
+use crate::reassembly::Message;
 use crate::schedule::{ExporterSecret, FinishedMatched};
-use crate::{Error, Event, MessageKind, PeerIdentity};
+use crate::{Error, MessageKind, PeerIdentity};
 
 /// A handshake that waits for the peer's next message.
 pub(crate) trait State: Send + Sync {
     /// Any other type of message is refused from its header, and never reaches `handle`.
     fn expects(&self) -> &'static [MessageKind];
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition;
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition;
 }
 
 pub(crate) type Transition = Result<Next, Error>;
@@ -42,11 +42,9 @@ impl Confirmed {
         evidence: FinishedMatched,
         peer: Option<PeerIdentity>,
         exporter: ExporterSecret,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Self {
-        channel.log_secret("EXPORTER_SECRET", exporter.as_bytes());
-        channel.observe(Event::Confirmed);
-        channel.writable = true;
+        cx.report_confirmed(&exporter);
         Self {
             peer,
             exporter: Some(exporter),

@@ -14,18 +14,18 @@ use crate::CipherSuite;
 /// chosen any of it.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
-    pub(crate) mode: Option<Mode>,
-    pub(crate) group: Option<Group>,
-    pub(crate) cipher_suite: Option<CipherSuite>,
-    pub(crate) alpn: Option<Box<[u8]>>,
-    pub(crate) server_name: Option<ServerName<'static>>,
-    pub(crate) server_algorithm: Option<KeyAlgorithm>,
-    pub(crate) client_algorithm: Option<KeyAlgorithm>,
-    pub(crate) hello_retry: bool,
-    pub(crate) stored_key: OfferStatus,
-    pub(crate) early_data: OfferStatus,
-    pub(crate) bytes_sent: usize,
-    pub(crate) bytes_received: usize,
+    mode: Option<Mode>,
+    group: Option<Group>,
+    cipher_suite: Option<CipherSuite>,
+    alpn: Option<Box<[u8]>>,
+    server_name: Option<ServerName<'static>>,
+    server_algorithm: Option<KeyAlgorithm>,
+    client_algorithm: Option<KeyAlgorithm>,
+    hello_retry: bool,
+    stored_key: OfferStatus,
+    early_data: OfferStatus,
+    bytes_sent: usize,
+    bytes_received: usize,
 }
 
 impl Summary {
@@ -89,6 +89,58 @@ impl Summary {
     pub fn handshake_bytes_received(&self) -> usize {
         self.bytes_received
     }
+
+    pub(crate) fn record(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Offered {
+                stored_key,
+                early_data,
+            } => {
+                self.stored_key = OfferStatus::pending_if(stored_key);
+                self.early_data = OfferStatus::pending_if(early_data);
+            }
+            Fact::ServerName(name) => self.server_name = name.cloned(),
+            Fact::CipherSuite(suite) => self.cipher_suite = Some(suite),
+            Fact::Group(group) => self.group = Some(group),
+            Fact::Retry => {
+                self.hello_retry = true;
+                self.early_data.settle(false);
+            }
+            Fact::StoredKey { accepted } => self.stored_key.settle(accepted),
+            Fact::EarlyData { accepted } => self.early_data.settle(accepted),
+            Fact::Alpn(protocol) => self.alpn = protocol.map(Box::from),
+            Fact::Mode(mode, server) => {
+                (self.mode, self.server_algorithm) = (Some(mode), Some(server))
+            }
+            Fact::ClientAlgorithm(algorithm) => self.client_algorithm = algorithm,
+            Fact::BytesSent(total) => self.bytes_sent = total,
+            Fact::BytesReceived(more) => self.bytes_received += more,
+        }
+    }
+}
+
+/// One line of a [`Summary`]. The handshake writes these, and never reads them back.
+pub(crate) enum Fact<'a> {
+    Offered {
+        stored_key: bool,
+        early_data: bool,
+    },
+    ServerName(Option<&'a ServerName<'static>>),
+    CipherSuite(CipherSuite),
+    Group(Group),
+    Retry,
+    StoredKey {
+        accepted: bool,
+    },
+    EarlyData {
+        accepted: bool,
+    },
+    Alpn(Option<&'a [u8]>),
+    /// With the algorithm of the server's key.
+    Mode(Mode, KeyAlgorithm),
+    ClientAlgorithm(Option<KeyAlgorithm>),
+    BytesSent(usize),
+    BytesReceived(usize),
 }
 
 /// A kind of handshake.
@@ -143,7 +195,7 @@ pub enum OfferStatus {
 
 impl OfferStatus {
     /// Records the server's answer, if one was due.
-    pub(crate) fn settle(&mut self, accepted: bool) {
+    fn settle(&mut self, accepted: bool) {
         if *self == Self::Pending {
             *self = if accepted {
                 Self::Accepted
@@ -153,7 +205,7 @@ impl OfferStatus {
         }
     }
 
-    pub(crate) fn pending_if(offered: bool) -> Self {
+    fn pending_if(offered: bool) -> Self {
         if offered {
             Self::Pending
         } else {

@@ -10,8 +10,8 @@ use kem_certs::{PublicKey, Purpose, Verifier};
 use kem_suite::{Group, KeyAlgorithm, KeyShare};
 
 use super::setbacks::Setbacks;
-use crate::channel::Channel;
 use crate::config::{Choices, Settings, shared_builder_methods};
+use crate::context::Context;
 use crate::identity::{OwnIdentity, is_kem, scheme_list};
 use crate::msgs::EncodedCertificate;
 use crate::{ConfigError, Error, KeyStore, Operation, SessionStore};
@@ -60,9 +60,9 @@ pub(crate) struct ClientSettings {
 }
 
 impl ClientSettings {
-    pub(super) fn key_share(&self, group: Group, channel: &mut Channel) -> Result<KeyShare, Error> {
+    pub(super) fn key_share(&self, group: Group, cx: &mut Context<'_>) -> Result<KeyShare, Error> {
         Ok(
-            channel.perform(Operation::KeyExchange, |randomness| match self.key_pool {
+            cx.perform(Operation::KeyExchange, |randomness| match self.key_pool {
                 true => randomness.key_share(group),
                 false => group.start_with(randomness),
             })?,
@@ -70,8 +70,8 @@ impl ClientSettings {
     }
 
     /// The index of the credential for an early `Certificate`: the first valid one with a KEM key.
-    pub(super) fn early_identity(&self, channel: &Channel) -> Option<usize> {
-        let (identities, now) = (self.settings.identities.iter(), channel.unix_time());
+    pub(super) fn early_identity(&self, cx: &Context<'_>) -> Option<usize> {
+        let (identities, now) = (self.settings.identities.iter(), cx.unix_time());
         let by_kem = identities
             .enumerate()
             .filter(|(_, own)| is_kem(own.key.algorithm()));

@@ -7,25 +7,46 @@ use kem_certs::Purpose;
 
 use super::hello::Exchange;
 use super::{Handshake, MayAcknowledge, kem, signed};
-use crate::channel::Channel;
-use crate::identity::{ClaimedIdentity, choose, is_kem};
-use crate::msgs::{CachedCertificate, CertificateRequest, Message};
-use crate::schedule::HandshakeSecret;
+use crate::context::{Context, MayWrite};
+use crate::identity::{ClaimedIdentity, Method, choose, is_kem};
+use crate::msgs::{CachedCertificate, CertificateRequest};
+use crate::reassembly::Message;
+use crate::schedule::{HandshakeSecret, TrafficSecrets};
 use crate::state::{State, Transition, await_next};
+use crate::summary::Fact;
+use crate::transport::FirstUnder;
 use crate::{Error, MessageKind, Mode, Standing, StoredKey, Violation, auth};
 
-pub(super) fn begin(handshake: Handshake, exchange: Exchange, channel: &mut Channel) -> Transition {
-    channel.summary.early_data.settle(false);
+pub(super) fn begin(
+    mut handshake: Handshake,
+    exchange: Exchange,
+    may_write: MayWrite,
+    cx: &mut Context<'_>,
+) -> Transition {
+    cx.report(Fact::EarlyData { accepted: false });
     let secret = HandshakeSecret::from_ephemeral(exchange.suite, exchange.ephemeral.as_bytes());
     let traffic = secret.traffic(&handshake.transcript.hash());
-    channel.set_read_key(traffic.server, exchange.aligned)?;
-    channel.set_write_key(traffic.client)?;
-    await_next(AwaitExtensions { handshake, secret })
+    cx.read_with(
+        traffic.server.clone(),
+        FirstUnder::NextMessage,
+        exchange.aligned,
+    )?;
+    cx.write_with(traffic.client.clone())?;
+    await_next(AwaitExtensions {
+        handshake,
+        secret,
+        traffic,
+        may_write,
+    })
 }
 
 struct AwaitExtensions {
     handshake: Handshake,
     secret: HandshakeSecret,
+    /// For the Finished keys, if the server turns out to sign.
+    traffic: TrafficSecrets,
+    /// For after our `Finished`, if it turns out to have a KEM key.
+    may_write: MayWrite,
 }
 
 impl State for AwaitExtensions {
@@ -33,15 +54,17 @@ impl State for AwaitExtensions {
         &[MessageKind::EncryptedExtensions]
     }
 
-    fn handle(mut self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(mut self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let possible = MayAcknowledge {
             cached_certificate: true,
             ..MayAcknowledge::default()
         };
-        let reply = self.handshake.read_extensions(message, possible, channel)?;
+        let reply = self.handshake.read_extensions(message, possible, cx)?;
         await_next(AwaitCertificate {
             handshake: self.handshake,
             secret: self.secret,
+            traffic: self.traffic,
+            may_write: self.may_write,
             cached: reply.cached_certificate,
             request: None,
         })
@@ -51,6 +74,8 @@ impl State for AwaitExtensions {
 struct AwaitCertificate {
     handshake: Handshake,
     secret: HandshakeSecret,
+    traffic: TrafficSecrets,
+    may_write: MayWrite,
     /// Whether the server will send a hash in place of its chain.
     cached: bool,
     /// The body of `CertificateRequest`, which is answered once the kind of handshake is known.
@@ -73,33 +98,34 @@ impl State for AwaitCertificate {
         }
     }
 
-    fn handle(mut self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(mut self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         if message.kind == MessageKind::CertificateRequest {
             CertificateRequest::parse(message.body())?;
             self.request = Some(message.body().to_vec());
             self.handshake.transcript.add(message.bytes);
             return await_next(*self);
         }
-        let server = self.read_certificate(message, channel)?;
-        let by_kem = is_kem(server.key.algorithm());
-        channel.summary.server_algorithm = Some(server.key.algorithm());
-        channel.summary.mode = Some(match (by_kem, self.cached) {
-            (true, _) => Mode::Kemtls,
-            (false, false) => Mode::Tls13,
-            (false, true) => Mode::Tls13Cached,
-        });
-        let answer = self.answer(by_kem, channel)?;
+        let server = self.read_certificate(message, cx)?;
+        let (algorithm, method) = (server.key.algorithm(), Method::of(server.key.algorithm()));
+        let mode = match method {
+            Method::Kem => Mode::Kemtls,
+            Method::Signature if self.cached => Mode::Tls13Cached,
+            Method::Signature => Mode::Tls13,
+        };
+        cx.report(Fact::Mode(mode, algorithm));
+        let answer = self.answer(method, cx)?;
         let (handshake, secret) = (self.handshake, self.secret);
-        match by_kem {
-            true => kem::begin(
-                handshake,
-                secret,
-                server,
-                answer,
-                message.aligned()?,
-                channel,
-            ),
-            false => signed::begin(handshake, secret, server, answer),
+        match method {
+            Method::Kem => {
+                let flight = kem::Flight {
+                    handshake,
+                    server,
+                    answer,
+                    may_write: self.may_write,
+                };
+                kem::begin(flight, secret, message.aligned()?, cx)
+            }
+            Method::Signature => signed::begin(handshake, (secret, self.traffic), server, answer),
         }
     }
 }
@@ -108,22 +134,24 @@ impl AwaitCertificate {
     fn read_certificate(
         &mut self,
         message: Message<'_>,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<ClaimedIdentity, Error> {
-        let Handshake { trust, transcript } = &mut self.handshake;
+        let Handshake {
+            trust, transcript, ..
+        } = &mut self.handshake;
         let Some(cached) = trust.config.0.cached_chain.as_ref().filter(|_| self.cached) else {
-            let chain = auth::read_certificate(message, transcript, channel)?;
-            return trust.check_chain(&chain, channel);
+            let chain = auth::read_certificate(message, transcript, cx)?;
+            return trust.check_chain(&chain, cx);
         };
         if CachedCertificate::parse(message.body())?.0 != cached.hash {
             return Err(Violation::WrongCachedHash.into());
         }
         transcript.add(message.bytes);
-        trust.check_chain(&cached.chain, channel)
+        trust.check_chain(&cached.chain, cx)
     }
 
     /// Both sides authenticate the same way, whatever else the request lists.
-    fn answer(&self, by_kem: bool, channel: &Channel) -> Result<Answer, Error> {
+    fn answer(&self, method: Method, cx: &Context<'_>) -> Result<Answer, Error> {
         let Some(request) = &self.request else {
             return Ok(Answer::NotAsked);
         };
@@ -136,10 +164,10 @@ impl AwaitCertificate {
             .identities
             .iter()
             .enumerate();
-        let of_this_kind = identities.filter(|(_, own)| is_kem(own.key.algorithm()) == by_kem);
+        let of_this_kind = identities.filter(|(_, own)| Method::of(own.key.algorithm()) == method);
         let wishes = CertificateRequest::parse(request)?;
         Ok(
-            match choose(of_this_kind, &wishes, Purpose::Client, channel.unix_time()) {
+            match choose(of_this_kind, &wishes, Purpose::Client, cx.unix_time()) {
                 Some((identity, scheme)) => Answer::Certificate { identity, scheme },
                 None => Answer::NoCertificate,
             },
@@ -157,11 +185,11 @@ impl Answer {
     }
 
     /// Sends our `Certificate` if one is due.
-    pub(super) fn send(self, handshake: &mut Handshake, channel: &mut Channel) {
+    pub(super) fn send(self, handshake: &mut Handshake, cx: &mut Context<'_>) {
         if !matches!(self, Self::NotAsked) {
             let identities = &handshake.trust.config.0.settings.identities;
             let own = self.identity().map(|index| &identities[index]);
-            auth::send_certificate(own, &mut handshake.transcript, channel);
+            auth::send_certificate(own, &mut handshake.transcript, cx);
         }
     }
 }
@@ -174,7 +202,7 @@ pub(super) fn update_key_store(
     handshake: &Handshake,
     server: &ClaimedIdentity,
     answer: Answer,
-    channel: &Channel,
+    cx: &Context<'_>,
 ) {
     let trust = &handshake.trust;
     let Some(store) = &trust.config.0.key_store else {
@@ -185,7 +213,7 @@ pub(super) fn update_key_store(
     {
         store.forget(&trust.server_name);
     }
-    let early_identity = trust.config.0.early_identity(channel);
+    let early_identity = trust.config.0.early_identity(cx);
     let asked = !matches!(answer, Answer::NotAsked);
     let pdk_would_work = !asked || answer.identity() == early_identity;
     if is_kem(server.key.algorithm()) && trust.config.0.verifier.is_some() && pdk_would_work {
@@ -193,7 +221,7 @@ pub(super) fn update_key_store(
         store.learn(
             &trust.server_name,
             key.with_early_certificate(asked),
-            channel.now,
+            cx.now(),
         );
     }
 }

@@ -9,10 +9,13 @@ use kem_suite::SharedSecret;
 use super::offer::{Offer, Shortcut};
 use super::trust::Trust;
 use super::{Attempt, Handshake, full, pdk, signed};
-use crate::channel::Channel;
-use crate::msgs::{Aligned, HelloReply, HelloRetryRequest, Message, ServerHello};
+use crate::context::Context;
+use crate::msgs::{HelloReply, HelloRetryRequest, ServerHello};
+use crate::reassembly::{Aligned, Message};
 use crate::schedule::Transcript;
 use crate::state::{State, Transition, await_next};
+use crate::summary::Fact;
+use crate::transport::Intent;
 use crate::{CipherSuite, ClientConfig, Error, MessageKind, Misuse, Operation, Violation};
 
 type Started = (Box<dyn State>, Option<Box<Attempt>>);
@@ -21,22 +24,21 @@ pub(crate) fn start(
     config: &ClientConfig,
     server_name: ServerName<'static>,
     early_data: &[u8],
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Result<Started, Error> {
-    if early_data.len() > channel.limits.early_data as usize {
+    if early_data.len() > cx.limits().early_data as usize {
         return Err(Misuse::EarlyDataTooLong.into());
     }
-    channel.summary.server_name = Some(server_name.clone());
-    let trust = Trust::new(config, server_name, channel)?;
-    let offer = Offer::new(trust, !early_data.is_empty(), channel)?;
-    let hello = offer.encode(None, None, channel)?;
-    channel.send_encoded(&hello);
-    channel.outgoing.owes_change_cipher_spec = true;
-    channel.outgoing.is_first_hello = true;
+    cx.report(Fact::ServerName(Some(&server_name)));
+    let trust = Trust::new(config, server_name, cx)?;
+    let offer = Offer::new(trust, !early_data.is_empty(), cx)?;
+    let hello = offer.encode(None, None, cx)?;
+    cx.announce(Intent::FirstHelloFollows)?;
+    cx.send_encoded(&hello);
     let first_suite = config.0.settings.cipher_suites[0];
     let transcript = Transcript::starting_with(first_suite.hash(), &hello);
-    offer.send_early_records(early_data, &transcript, channel)?;
-    let attempt = offer.attempt(channel);
+    offer.send_early_records(early_data, &transcript, cx)?;
+    let attempt = offer.attempt(cx);
     let state = AwaitServerHello {
         offer,
         transcript,
@@ -69,10 +71,10 @@ impl State for AwaitServerHello {
         &[MessageKind::ServerHello]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         match HelloReply::parse(message.body())? {
-            HelloReply::Hello(hello) => self.on_hello(&hello, message, channel),
-            HelloReply::Retry(retry) => self.on_retry(&retry, message, channel),
+            HelloReply::Hello(hello) => self.on_hello(&hello, message, cx),
+            HelloReply::Retry(retry) => self.on_retry(&retry, message, cx),
         }
     }
 }
@@ -83,7 +85,7 @@ impl AwaitServerHello {
         &mut self,
         session_id: &[u8],
         code: u16,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<CipherSuite, Error> {
         if session_id != self.offer.session_id {
             return Err(Violation::WrongSessionId.into());
@@ -100,7 +102,7 @@ impl AwaitServerHello {
             }
             _ => {}
         }
-        channel.summary.cipher_suite = Some(suite);
+        cx.report(Fact::CipherSuite(suite));
         Ok(suite)
     }
 
@@ -109,18 +111,16 @@ impl AwaitServerHello {
         mut self: Box<Self>,
         retry: &HelloRetryRequest<'_>,
         message: Message<'_>,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Transition {
         if matches!(self.round, Round::AfterRetry { .. }) {
             return Err(Violation::SecondRetry.into());
         }
         message.aligned()?;
-        // Our early records are lost, and what follows them is in the clear again.
-        channel.outgoing.cipher = None;
-        channel.summary.hello_retry = true;
-        channel.summary.early_data.settle(false);
-        let suite = self.adopt_suite(retry.session_id, retry.cipher_suite, channel)?;
-        self.replace_key_share(retry, channel)?;
+        cx.announce(Intent::RetryReceived)?;
+        cx.report(Fact::Retry);
+        let suite = self.adopt_suite(retry.session_id, retry.cipher_suite, cx)?;
+        self.replace_key_share(retry, cx)?;
         let Self {
             mut offer,
             transcript,
@@ -138,10 +138,10 @@ impl AwaitServerHello {
         let mut transcript = transcript.restart_for_retry();
         transcript.add(message.bytes);
         let hello = offer
-            .encode(retry.cookie, Some(&transcript), channel)
+            .encode(retry.cookie, Some(&transcript), cx)
             .map_err(|_| Violation::OversizedCookie)?;
-        channel.outgoing.send_owed_change_cipher_spec();
-        channel.send_encoded(&hello);
+        cx.announce(Intent::SecondHelloFollows)?;
+        cx.send_encoded(&hello);
         transcript.add(&hello);
         await_next(Self {
             offer,
@@ -153,7 +153,7 @@ impl AwaitServerHello {
     fn replace_key_share(
         &mut self,
         retry: &HelloRetryRequest<'_>,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<(), Error> {
         let sent = self.offer.key_share.as_ref().map(|share| share.group());
         let Some(code) = retry.group else {
@@ -168,7 +168,7 @@ impl AwaitServerHello {
         if sent == Some(group) {
             return Err(Violation::PointlessRetry.into());
         }
-        let share = self.offer.trust.config.0.key_share(group, channel)?;
+        let share = self.offer.trust.config.0.key_share(group, cx)?;
         self.offer.key_share = Some(share);
         Ok(())
     }
@@ -177,22 +177,25 @@ impl AwaitServerHello {
         mut self: Box<Self>,
         hello: &ServerHello<'_>,
         message: Message<'_>,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Transition {
         let aligned = message.aligned()?;
-        let suite = self.adopt_suite(hello.session_id, hello.cipher_suite, channel)?;
+        let suite = self.adopt_suite(hello.session_id, hello.cipher_suite, cx)?;
         self.check_acknowledgements(hello, suite)?;
         let Self {
             offer,
             mut transcript,
             ..
         } = *self;
+        let may_write = offer.may_write_in_full_handshake();
         let share = offer.key_share;
         let share = share.filter(|share| share.group().code() == hello.group);
         let share = share.ok_or(Violation::UnofferedChoice)?;
-        channel.summary.group = Some(share.group());
-        channel.summary.stored_key.settle(hello.stored_key);
-        let ephemeral = channel
+        cx.report(Fact::Group(share.group()));
+        cx.report(Fact::StoredKey {
+            accepted: hello.stored_key,
+        });
+        let ephemeral = cx
             .perform(Operation::KeyExchange, |_| share.finish(hello.key_share))
             .map_err(|error| Error::from_kem(error, Violation::BadKeyShare))?;
         let exchange = Exchange {
@@ -201,6 +204,7 @@ impl AwaitServerHello {
             aligned,
         };
         let trust = offer.trust;
+        // authkem-psk section 3.1: an early `Certificate` that was declined is in no transcript.
         if let Shortcut::StoredKey(stored) = &offer.shortcut
             && let Some(index) = stored.early_identity.filter(|_| hello.early_auth)
         {
@@ -211,15 +215,19 @@ impl AwaitServerHello {
             );
         }
         transcript.add(message.bytes);
-        let handshake = Handshake { trust, transcript };
+        let handshake = Handshake {
+            trust,
+            transcript,
+            sent_early_data: offer.sent_early_data,
+        };
         match offer.shortcut {
             Shortcut::StoredKey(stored) if hello.stored_key => {
-                pdk::begin(handshake, exchange, stored, hello.early_auth, channel)
+                pdk::begin(handshake, exchange, stored, hello.early_auth, cx)
             }
             Shortcut::Ticket(session) if hello.selected_ticket.is_some() => {
-                signed::resume(handshake, exchange, session, channel)
+                signed::resume(handshake, exchange, session, cx)
             }
-            _ => full::begin(handshake, exchange, channel),
+            _ => full::begin(handshake, exchange, may_write, cx),
         }
     }
 

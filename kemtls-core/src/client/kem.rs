@@ -1,54 +1,56 @@
-//! Full KEMTLS, from the client's `KEMEncapsulation` on.
+//! Full KEMTLS, from the client's `KEMEncapsulation` on (authkem sections 3 and 3.1).
 
 use alloc::boxed::Box;
 
 use super::Handshake;
 use super::full::{Answer, update_key_store};
-use crate::channel::Channel;
+use crate::context::{Context, MayWrite};
 use crate::identity::ClaimedIdentity;
-use crate::msgs::{Aligned, Message};
-use crate::schedule::{AuthenticatedSecret, HandshakeSecret, MainSecret};
+use crate::reassembly::{Aligned, Message};
+use crate::schedule::{
+    ApplicationSecret, AuthenticatedSecret, HandshakeSecret, MainSecret, VerifyData,
+};
 use crate::state::{State, Transition, await_next};
-use crate::{MessageKind, OfferStatus, Side, auth};
+use crate::transport::FirstUnder;
+use crate::{MessageKind, Side, auth};
+
+/// What is carried to the end of the handshake.
+pub(super) struct Flight {
+    pub(super) handshake: Handshake,
+    pub(super) server: ClaimedIdentity,
+    pub(super) answer: Answer,
+    pub(super) may_write: MayWrite,
+}
 
 pub(super) fn begin(
-    mut handshake: Handshake,
+    mut flight: Flight,
     secret: HandshakeSecret,
-    server: ClaimedIdentity,
-    answer: Answer,
     aligned: Aligned,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Transition {
-    let shared = auth::send_encapsulation(&server.key, &mut handshake.transcript, channel)?;
-    let secret = secret.mix_server_kem(shared);
-    let traffic = secret.traffic(&handshake.transcript.hash());
-    channel.set_write_key(traffic.client)?;
-    let earlier_cipher = channel.set_read_key(traffic.server, aligned)?;
-    channel.opener.await_proof_of_key(earlier_cipher);
-    answer.send(&mut handshake, channel);
-    match answer.identity() {
+    let transcript = &mut flight.handshake.transcript;
+    let secret = secret.mix_server_kem(auth::send_encapsulation(
+        &flight.server.key,
+        transcript,
+        cx,
+    )?);
+    let traffic = secret.traffic(&transcript.hash());
+    cx.write_with(traffic.client)?;
+    cx.read_with(traffic.server, FirstUnder::ProofOfKeyOrAlert, aligned)?;
+    flight.answer.send(&mut flight.handshake, cx);
+    match flight.answer.identity() {
         Some(identity) => await_next(AwaitEncapsulation {
-            handshake,
+            flight,
             secret,
-            server,
-            answer,
             identity,
         }),
-        None => finish(
-            handshake,
-            secret.mix_client_kem(None),
-            server,
-            answer,
-            channel,
-        ),
+        None => finish(flight, secret.mix_client_kem(None), cx),
     }
 }
 
 struct AwaitEncapsulation {
-    handshake: Handshake,
+    flight: Flight,
     secret: AuthenticatedSecret,
-    server: ClaimedIdentity,
-    answer: Answer,
     identity: usize,
 }
 
@@ -57,43 +59,43 @@ impl State for AwaitEncapsulation {
         &[MessageKind::KemEncapsulation]
     }
 
-    fn handle(mut self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
-        let key = self.handshake.identity(self.identity).key.clone();
-        let transcript = &mut self.handshake.transcript;
-        let shared = auth::read_encapsulation(message, &key, transcript, channel)?;
-        let main = self.secret.mix_client_kem(Some(shared));
-        finish(self.handshake, main, self.server, self.answer, channel)
+    fn handle(mut self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
+        let handshake = &mut self.flight.handshake;
+        let key = handshake.identity(self.identity).key.clone();
+        let shared = auth::read_encapsulation(message, &key, &mut handshake.transcript, cx)?;
+        finish(self.flight, self.secret.mix_client_kem(Some(shared)), cx)
     }
 }
 
-/// Sends our `Finished`. From here on we may write, though the server has proved nothing yet.
-fn finish(
-    mut handshake: Handshake,
-    main: MainSecret,
-    server: ClaimedIdentity,
-    answer: Answer,
-    channel: &mut Channel,
-) -> Transition {
-    let key = main.finished_key(Side::Client, channel.dialect);
-    auth::send_finished(key, &mut handshake.transcript, channel);
-    channel.set_write_key(main.traffic(Side::Client, &handshake.transcript.hash()))?;
-    // Anyone on the path can decline a stored key. A client that counts on PDK's forward secrecy
-    // must not be talked out of it, so it then waits for the server's Finished.
-    let passed_over = handshake.trust.is_paused && handshake.trust.stored_key.is_some();
-    channel.writable = channel.summary.stored_key == OfferStatus::NotOffered && !passed_over;
+/// Sends our `Finished`. The server has proved nothing yet (authkem section 3.4), but all that it
+/// has left to send follows from what we know.
+fn finish(mut flight: Flight, main: MainSecret, cx: &mut Context<'_>) -> Transition {
+    let transcript = &mut flight.handshake.transcript;
+    auth::send_finished(
+        main.finished_key(Side::Client, cx.dialect()),
+        transcript,
+        cx,
+    );
+    cx.write_data_with(
+        main.traffic(Side::Client, &transcript.hash()),
+        flight.may_write,
+    )?;
+    let expected = auth::expect_finished(main.finished_key(Side::Server, cx.dialect()), transcript);
+    let server_traffic = main.traffic(Side::Server, &transcript.hash());
+    cx.foresee_reading_with(&server_traffic);
     await_next(AwaitFinished {
-        handshake,
+        flight,
         main,
-        server,
-        answer,
+        expected,
+        server_traffic,
     })
 }
 
 struct AwaitFinished {
-    handshake: Handshake,
+    flight: Flight,
     main: MainSecret,
-    server: ClaimedIdentity,
-    answer: Answer,
+    expected: VerifyData,
+    server_traffic: ApplicationSecret,
 }
 
 impl State for AwaitFinished {
@@ -101,20 +103,18 @@ impl State for AwaitFinished {
         &[MessageKind::Finished]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
-        let Self {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
+        let matched = self.expected.check(message)?;
+        cx.read_data_with(self.server_traffic, message.aligned()?)?;
+        let Flight {
             mut handshake,
-            main,
             server,
             answer,
-        } = *self;
-        let key = main.finished_key(Side::Server, channel.dialect);
-        let (matched, aligned) = auth::read_finished(message, key, &mut handshake.transcript)?;
-        let hash = handshake.transcript.hash();
-        channel.set_read_key(main.traffic(Side::Server, &hash), aligned)?;
-        let exporter = main.exporter(&hash);
-        update_key_store(&handshake, &server, answer, channel);
-        let origin = handshake.origin(server.into_identity(), answer.identity(), channel);
-        handshake.confirm(matched, origin, (main, exporter), channel)
+            ..
+        } = self.flight;
+        let exporter = self.main.exporter(&handshake.transcript.hash());
+        update_key_store(&handshake, &server, answer, cx);
+        let origin = handshake.origin(server.into_identity(), answer.identity(), cx);
+        handshake.confirm(matched, origin, (self.main, exporter), cx)
     }
 }

@@ -29,17 +29,20 @@ pub use stored_key::{KeyStore, KeyStoreError, Standing, StoredKey};
 
 use self::session::Origin;
 use self::trust::Trust;
-use crate::channel::Channel;
+use crate::context::Context;
 use crate::identity::OwnIdentity;
-use crate::msgs::{EncryptedExtensions, Message};
+use crate::msgs::EncryptedExtensions;
+use crate::reassembly::Message;
 use crate::schedule::{ExporterSecret, FinishedMatched, MainSecret, Transcript};
 use crate::state::{Confirmed, Next, Transition};
-use crate::{Error, OfferStatus, PeerIdentity, Violation};
+use crate::summary::Fact;
+use crate::{Error, PeerIdentity, Violation};
 
 /// What every state after `ServerHello` holds.
 struct Handshake {
     trust: Trust,
     transcript: Transcript,
+    sent_early_data: bool,
 }
 
 /// The acknowledgements in `EncryptedExtensions` that a mode can take.
@@ -58,7 +61,7 @@ impl Handshake {
         &mut self,
         message: Message<'a>,
         possible: MayAcknowledge,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<EncryptedExtensions<'a>, Error> {
         let reply = EncryptedExtensions::parse(message.body())?;
         let config = &self.trust.config.0;
@@ -66,7 +69,7 @@ impl Handshake {
         let sent_name = matches!(self.trust.server_name, ServerName::DnsName(_));
         if (reply.server_name && !sent_name)
             || (reply.alpn.is_some() && our_alpn.is_empty())
-            || (reply.early_data && channel.summary.early_data == OfferStatus::NotOffered)
+            || (reply.early_data && !self.sent_early_data)
             || (reply.cached_certificate && config.cached_chain.is_none())
         {
             return Err(Violation::UnsolicitedExtension.into());
@@ -82,37 +85,39 @@ impl Handshake {
         {
             return Err(Violation::ImpossibleAcknowledgement.into());
         }
-        channel.summary.alpn = reply.alpn.map(Box::from);
-        channel.summary.early_data.settle(reply.early_data);
+        cx.report(Fact::Alpn(reply.alpn));
+        cx.report(Fact::EarlyData {
+            accepted: reply.early_data,
+        });
         self.transcript.add(message.bytes);
         Ok(reply)
     }
 
     /// The origin of sessions from a handshake that itself authenticated the server.
-    fn origin(&self, server: PeerIdentity, own: Option<usize>, channel: &Channel) -> Origin {
+    fn origin(&self, server: PeerIdentity, own: Option<usize>, cx: &Context<'_>) -> Origin {
         Origin {
             server_name: self.trust.server_name.clone(),
             server,
             client_fingerprint: own.map(|index| self.identity(index).fingerprint),
             had_credentials: !self.trust.config.0.settings.identities.is_empty(),
-            authenticated_at_millis: channel.unix_millis(),
+            authenticated_at_millis: cx.unix_millis(),
         }
     }
 
     /// Ends the handshake. The transcript holds both `Finished` messages.
     fn confirm(
-        self,
+        mut self,
         evidence: FinishedMatched,
         origin: Origin,
         (main, exporter): (MainSecret, ExporterSecret),
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Transition {
         let config = &self.trust.config.0;
         let mut identities = config.settings.identities.iter();
         let own = identities.find(|own| Some(own.fingerprint) == origin.client_fingerprint);
-        channel.summary.client_algorithm = own.map(|own| own.key.algorithm());
+        cx.report(Fact::ClientAlgorithm(own.map(|own| own.key.algorithm())));
         let server = Some(origin.server.clone());
-        let mut confirmed = Confirmed::new(evidence, server, exporter, channel);
+        let mut confirmed = Confirmed::new(evidence, server, exporter, cx);
         confirmed.tickets = config.sessions.clone().map(|store| {
             let secret = main.into_resumption(&self.transcript.hash());
             Box::new(TicketReceiver {

@@ -1,28 +1,32 @@
 //! What a client puts in its hellos, and the early records that follow the first.
 
 use alloc::boxed::Box;
+use alloc::vec;
 use alloc::vec::Vec;
 
 use kem_certs::pki_types::ServerName;
-use kem_suite::{KeyShare, SharedSecret};
+use kem_suite::{Entropy, KeyShare, SharedSecret};
 
 use super::Session;
 use super::setbacks::{Attempt, Tried};
 use super::trust::Trust;
-use crate::channel::Channel;
-
+use crate::context::{Context, MayWrite};
 use crate::msgs::{ClientOffer, HEADER_LEN, Outgoing, StoredAuthKey, TicketOffer};
 use crate::schedule::{EarlySecret, Transcript};
-use crate::{Error, Misuse, OfferStatus, PeerIdentity, Standing, Violation, auth};
+use crate::summary::Fact;
+use crate::{Error, Misuse, PeerIdentity, Standing, Violation, auth};
 
 /// The most that a stored key's ciphertext or a ticket may add to a one-packet hello.
 const ONE_PACKET_ALLOWANCE: usize = 1120;
 
 pub(super) struct Offer {
     pub(super) trust: Trust,
-    pub(super) session_id: [u8; 32],
+    random: [u8; 32],
+    pub(super) session_id: Vec<u8>,
     pub(super) key_share: Option<KeyShare>,
     pub(super) shortcut: Shortcut,
+    /// In the first flight, whatever a retry has changed since.
+    pub(super) sent_early_data: bool,
 }
 
 /// A way for the server to do without sending its chain.
@@ -45,17 +49,25 @@ impl Offer {
     pub(super) fn new(
         trust: Trust,
         has_early_data: bool,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<Self, Error> {
-        let session_id = channel.randomness.array()?;
+        let mut session_id = vec![0; if cx.has_records() { 32 } else { 0 }];
+        cx.randomness().fill(&mut session_id)?;
         let config = &trust.config.0;
-        let key_share = config
-            .first_share
-            .map(|group| config.key_share(group, channel));
+        let key_share = config.first_share.map(|group| config.key_share(group, cx));
         let key_share = key_share.transpose()?;
-        let shortcut = Shortcut::choose(&trust, has_early_data, channel)?;
-        channel.client_random = channel.randomness.array()?;
+        let shortcut = Shortcut::choose(&trust, has_early_data, cx)?;
+        let random = cx.randomness().array()?;
+        cx.report_client_random(&random);
+        let stored = shortcut.parts().0;
+        let sent_early_data = stored.is_some_and(|stored| stored.early_data_time.is_some());
+        cx.report(Fact::Offered {
+            stored_key: stored.is_some(),
+            early_data: sent_early_data,
+        });
         Ok(Self {
+            random,
+            sent_early_data,
             trust,
             session_id,
             key_share,
@@ -63,8 +75,19 @@ impl Offer {
         })
     }
 
+    /// Anyone on the path can decline a stored key, or spoil the handshake before. A client that
+    /// counts on PDK's forward secrecy must not be talked out of it (authkem section 5.1).
+    pub(super) fn may_write_in_full_handshake(&self) -> MayWrite {
+        let passed_over = self.trust.is_paused && self.trust.stored_key.is_some();
+        if passed_over || matches!(self.shortcut, Shortcut::StoredKey(_)) {
+            MayWrite::OnceConfirmed
+        } else {
+            MayWrite::Now
+        }
+    }
+
     /// `None` if nothing in this offer could be left out of the next.
-    pub(super) fn attempt(&self, channel: &Channel) -> Option<Box<Attempt>> {
+    pub(super) fn attempt(&self, cx: &Context<'_>) -> Option<Box<Attempt>> {
         let trust = &self.trust;
         let tried = match &self.shortcut {
             Shortcut::None => trust.is_paused.then_some(Tried::Without)?,
@@ -83,7 +106,7 @@ impl Offer {
         Some(Attempt::new(
             &trust.config,
             &trust.server_name,
-            channel.unix_millis(),
+            cx.unix_millis(),
             tried,
         ))
     }
@@ -93,13 +116,13 @@ impl Offer {
         &self,
         cookie: Option<&[u8]>,
         before: Option<&Transcript>,
-        channel: &Channel,
+        cx: &Context<'_>,
     ) -> Result<Vec<u8>, Error> {
         let config = &self.trust.config.0;
         let (stored, session) = self.shortcut.parts();
         let fingerprint = stored.map(|stored| stored.server.fingerprint());
         let offer = ClientOffer {
-            random: &channel.client_random,
+            random: &self.random,
             session_id: &self.session_id,
             cipher_suites: &config.settings.cipher_suites,
             server_name: match &self.trust.server_name {
@@ -125,12 +148,12 @@ impl Offer {
             wants_tickets: config.sessions.is_some(),
             ticket: session.map(|session| TicketOffer {
                 ticket: &session.ticket,
-                obfuscated_age: session.obfuscated_age(channel.unix_millis()),
+                obfuscated_age: session.obfuscated_age(cx.unix_millis()),
                 binder: session.suite.hash().zeros(),
             }),
         };
         let mut hello = Vec::with_capacity(3 << 10);
-        offer.write(channel.dialect, &mut hello);
+        offer.write(cx.dialect(), &mut hello);
         if hello.len() - HEADER_LEN > usize::from(u16::MAX) {
             return Err(Misuse::HelloTooLong.into());
         }
@@ -140,17 +163,17 @@ impl Offer {
         Ok(hello)
     }
 
-    /// Sends the early `Certificate` and 0-RTT data that the hello in `transcript` announced.
+    /// Sends the early `Certificate` and 0-RTT data that the hello in `transcript` announced, in
+    /// that order (authkem-psk section 3.2).
     pub(super) fn send_early_records(
         &self,
         data: &[u8],
         transcript: &Transcript,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<(), Error> {
         let Shortcut::StoredKey(stored) = &self.shortcut else {
             return Ok(());
         };
-        channel.summary.stored_key = OfferStatus::Pending;
         if stored.early_identity.is_none() && stored.early_data_time.is_none() {
             return Ok(());
         }
@@ -158,13 +181,12 @@ impl Offer {
         let early = EarlySecret::new(settings.cipher_suites[0], stored.shared.as_bytes());
         let hello_hash = transcript.hash();
         if let Some(index) = stored.early_identity {
-            channel.set_write_key(early.early_handshake_traffic(&hello_hash))?;
-            channel.send_encoded(&settings.identities[index].certificate.message);
+            cx.write_with(early.early_handshake_traffic(&hello_hash))?;
+            cx.send_encoded(&settings.identities[index].certificate.message);
         }
         if stored.early_data_time.is_some() {
-            channel.set_write_key(early.early_data_traffic(&hello_hash))?;
-            channel.send_data(data)?;
-            channel.summary.early_data = OfferStatus::Pending;
+            cx.write_with(early.early_data_traffic(&hello_hash))?;
+            cx.send_early_data(data)?;
         }
         Ok(())
     }
@@ -180,7 +202,7 @@ fn fill_in_binder(hello: &mut [u8], session: &Session, before: Option<&Transcrip
     };
     let early = EarlySecret::new(session.suite, session.psk.as_bytes());
     let binder_start = hello.len() - hash.len();
-    hello[binder_start..].copy_from_slice(early.binder_key().sign(&covered).as_bytes());
+    hello[binder_start..].copy_from_slice(early.binder(&covered).as_bytes());
 }
 
 impl Shortcut {
@@ -193,7 +215,7 @@ impl Shortcut {
     }
 
     /// A stored key goes before a ticket.
-    fn choose(trust: &Trust, has_early_data: bool, channel: &mut Channel) -> Result<Self, Error> {
+    fn choose(trust: &Trust, has_early_data: bool, cx: &mut Context<'_>) -> Result<Self, Error> {
         if trust.is_paused {
             return Ok(Self::None);
         }
@@ -204,7 +226,7 @@ impl Shortcut {
             && let Some(key) = stored.prepared()
             && fits(key.kem().ciphertext_len())
         {
-            let (ciphertext, shared) = match auth::encapsulate(&key, channel) {
+            let (ciphertext, shared) = match auth::encapsulate(&key, cx) {
                 Err(Error::Violation(Violation::BadCertificateKey))
                     if stored.standing() != Standing::Pin =>
                 {
@@ -217,14 +239,14 @@ impl Shortcut {
                 server: stored.identity().clone(),
                 ciphertext,
                 shared,
-                early_identity: config.early_identity(channel).filter(|_| sends_certificate),
-                early_data_time: (has_early_data && !one_packet).then(|| channel.unix_millis()),
+                early_identity: config.early_identity(cx).filter(|_| sends_certificate),
+                early_data_time: (has_early_data && !one_packet).then(|| cx.unix_millis()),
             }));
         }
         let session = config.sessions.as_ref();
         let session = session.and_then(|store| store.take(&trust.server_name));
         Ok(session
-            .filter(|session| fits(session.ticket.len()) && session.is_usable(trust, channel))
+            .filter(|session| fits(session.ticket.len()) && session.is_usable(trust, cx))
             .map_or(Self::None, Self::Ticket))
     }
 }

@@ -1,37 +1,38 @@
-//! KEMTLS with a pre-distributed key that the server has accepted.
+//! KEMTLS with a pre-distributed key that the server has accepted (authkem-psk section 3).
 
 use alloc::boxed::Box;
 
 use super::hello::Exchange;
 use super::offer::StoredKeyOffer;
 use super::{Handshake, MayAcknowledge};
-use crate::channel::Channel;
-use crate::msgs::{EndOfEarlyData, Message};
+use crate::context::{Context, MayWrite};
+use crate::msgs::EndOfEarlyData;
+use crate::reassembly::Message;
 use crate::schedule::{EarlySecret, HandshakeSecret, MainSecret, TrafficSecret};
 use crate::state::{State, Transition, await_next};
+use crate::summary::Fact;
+use crate::transport::FirstUnder;
 use crate::{MessageKind, Mode, PeerIdentity, Side, Standing, auth};
 
 pub(super) fn begin(
-    handshake: Handshake,
+    mut handshake: Handshake,
     exchange: Exchange,
     stored: StoredKeyOffer,
     early_auth_accepted: bool,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Transition {
-    channel.summary.mode = Some(Mode::KemtlsPdk);
-    channel.summary.server_algorithm = Some(stored.server.algorithm());
+    cx.report(Fact::Mode(Mode::KemtlsPdk, stored.server.algorithm()));
     let secret = EarlySecret::new(exchange.suite, stored.shared.as_bytes())
         .mix_ephemeral(exchange.ephemeral.as_bytes());
     let traffic = secret.traffic(&handshake.transcript.hash());
-    channel.set_read_key(traffic.server, exchange.aligned)?;
-    channel.opener.await_proof_of_key(None);
+    cx.read_with(traffic.server, FirstUnder::ProofOfKey, exchange.aligned)?;
     let first_suite = exchange.suite == handshake.trust.config.0.settings.cipher_suites[0];
     let certificate_declined = stored.early_identity.is_some() && !early_auth_accepted;
     let early_data_possible =
         stored.early_data_time.is_some() && !certificate_declined && first_suite;
     let key_after_early_data = match early_data_possible {
         true => Some(traffic.client),
-        false => channel.set_write_key(traffic.client).map(|()| None)?,
+        false => cx.write_with(traffic.client).map(|()| None)?,
     };
     let flight = Flight {
         handshake,
@@ -65,17 +66,15 @@ impl State for AwaitExtensions {
         &[MessageKind::EncryptedExtensions]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let Self { mut flight, secret } = *self;
         let possible = MayAcknowledge {
             early_data: flight.key_after_early_data.is_some(),
             ..MayAcknowledge::default()
         };
-        let reply = flight
-            .handshake
-            .read_extensions(message, possible, channel)?;
+        let reply = flight.handshake.read_extensions(message, possible, cx)?;
         if let Some(key) = flight.key_after_early_data.take_if(|_| !reply.early_data) {
-            channel.set_write_key(key)?;
+            cx.write_with(key)?;
         }
         match flight.identity {
             Some(identity) => await_next(AwaitEncapsulation {
@@ -102,10 +101,10 @@ impl State for AwaitEncapsulation {
         &[MessageKind::KemEncapsulation]
     }
 
-    fn handle(mut self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(mut self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let handshake = &mut self.flight.handshake;
         let key = handshake.identity(self.identity).key.clone();
-        let shared = auth::read_encapsulation(message, &key, &mut handshake.transcript, channel)?;
+        let shared = auth::read_encapsulation(message, &key, &mut handshake.transcript, cx)?;
         await_next(AwaitFinished {
             flight: self.flight,
             main: self.secret.mix_client_kem(Some(shared)),
@@ -123,21 +122,23 @@ impl State for AwaitFinished {
         &[MessageKind::Finished]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let Self { flight, main } = *self;
         let mut handshake = flight.handshake;
         let transcript = &mut handshake.transcript;
-        let key = main.finished_key(Side::Server, channel.dialect);
+        let key = main.finished_key(Side::Server, cx.dialect());
         let (matched, aligned) = auth::read_finished(message, key, transcript)?;
         let hash = transcript.hash();
-        channel.set_read_key(main.traffic(Side::Server, &hash), aligned)?;
+        cx.read_data_with(main.traffic(Side::Server, &hash), aligned)?;
         if let Some(key) = flight.key_after_early_data {
-            channel.send(&EndOfEarlyData, transcript);
-            channel.set_write_key(key)?;
+            if cx.has_records() {
+                cx.send(&EndOfEarlyData, transcript);
+            }
+            cx.write_with(key)?;
         }
-        let key = main.finished_key(Side::Client, channel.dialect);
-        auth::send_finished(key, transcript, channel);
-        channel.set_write_key(main.traffic(Side::Client, &hash))?;
+        let key = main.finished_key(Side::Client, cx.dialect());
+        auth::send_finished(key, transcript, cx);
+        cx.write_data_with(main.traffic(Side::Client, &hash), MayWrite::Now)?;
         let exporter = main.exporter(&hash);
         let trust = &handshake.trust;
         if let Some((store, key)) = trust
@@ -152,7 +153,7 @@ impl State for AwaitFinished {
             // The next full handshake learns that the server has stopped asking.
             store.forget(&trust.server_name);
         }
-        let origin = handshake.origin(flight.server, flight.identity, channel);
-        handshake.confirm(matched, origin, (main, exporter), channel)
+        let origin = handshake.origin(flight.server, flight.identity, cx);
+        handshake.confirm(matched, origin, (main, exporter), cx)
     }
 }

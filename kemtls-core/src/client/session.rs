@@ -8,7 +8,7 @@ use core::fmt;
 use kem_certs::pki_types::ServerName;
 
 use super::trust::Trust;
-use crate::channel::Channel;
+use crate::context::Context;
 use crate::msgs::{NewSessionTicket, Put, Reader};
 use crate::platform::sync::Lock;
 use crate::schedule::{ResumptionSecret, Secret};
@@ -130,19 +130,19 @@ impl Session {
     }
 
     /// Checks the session against today's time, name, credentials, roots, CRLs, pin and algorithms.
-    pub(super) fn is_usable(&self, trust: &Trust, channel: &mut Channel) -> bool {
+    pub(super) fn is_usable(&self, trust: &Trust, cx: &mut Context<'_>) -> bool {
         let settings = &trust.config.0.settings;
         let same_hash = |suite: &CipherSuite| suite.hash() == self.suite.hash();
         let still_ours = |fingerprint| {
             let mut identities = settings.identities.iter();
             identities.any(|own| own.fingerprint == fingerprint)
         };
-        channel.unix_millis() < self.expires_at_millis
+        cx.unix_millis() < self.expires_at_millis
             && self.origin.server_name == trust.server_name
             && settings.cipher_suites.iter().any(same_hash)
             && self.origin.client_fingerprint.is_none_or(still_ours)
             && (self.origin.had_credentials || settings.identities.is_empty())
-            && trust.still_accepts(&self.origin.server, channel)
+            && trust.still_accepts(&self.origin.server, cx)
     }
 
     /// RFC 9846 section 4.3.11.1.
@@ -171,12 +171,12 @@ pub(crate) struct TicketReceiver {
 impl TicketReceiver {
     pub(super) const MOST_TICKETS: u8 = 16;
 
-    pub(crate) fn keep(&mut self, ticket: &NewSessionTicket<'_>, channel: &Channel) {
+    pub(crate) fn keep(&mut self, ticket: &NewSessionTicket<'_>, cx: &Context<'_>) {
         let Some(room) = self.room.checked_sub(1) else {
             return;
         };
         self.room = room;
-        let now = channel.unix_millis();
+        let now = cx.unix_millis();
         let ticket_ends = now.saturating_add(u64::from(ticket.lifetime_seconds) * 1000);
         let authenticated_at = self.origin.authenticated_at_millis;
         let authentication_ends = authenticated_at.saturating_add(AUTHENTICATION_LIFETIME_MILLIS);

@@ -6,22 +6,27 @@ use super::full::{Answer, update_key_store};
 use super::hello::Exchange;
 use super::session::Origin;
 use super::{Handshake, MayAcknowledge, Session};
-use crate::channel::Channel;
+use crate::context::{Context, MayWrite};
 use crate::identity::ClaimedIdentity;
-use crate::msgs::Message;
-use crate::schedule::{EarlySecret, HandshakeSecret};
+use crate::reassembly::Message;
+use crate::schedule::{EarlySecret, HandshakeSecret, TrafficSecrets};
 use crate::state::{State, Transition, await_next};
+use crate::summary::Fact;
+use crate::transport::FirstUnder;
 use crate::{MessageKind, Mode, Side, auth};
+
+/// The Finished keys come from the traffic secrets.
+type Secrets = (HandshakeSecret, TrafficSecrets);
 
 pub(super) fn begin(
     handshake: Handshake,
-    secret: HandshakeSecret,
+    secrets: Secrets,
     server: ClaimedIdentity,
     answer: Answer,
 ) -> Transition {
     await_next(AwaitCertificateVerify {
         handshake,
-        secret,
+        secrets,
         server,
         answer,
     })
@@ -29,7 +34,7 @@ pub(super) fn begin(
 
 struct AwaitCertificateVerify {
     handshake: Handshake,
-    secret: HandshakeSecret,
+    secrets: Secrets,
     server: ClaimedIdentity,
     answer: Answer,
 }
@@ -39,40 +44,44 @@ impl State for AwaitCertificateVerify {
         &[MessageKind::CertificateVerify]
     }
 
-    fn handle(mut self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(mut self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let transcript = &mut self.handshake.transcript;
-        auth::read_signature(message, &self.server.key, transcript, channel)?;
+        auth::read_signature(message, &self.server.key, transcript, cx)?;
         await_next(AwaitFinished {
             handshake: self.handshake,
-            secret: self.secret,
+            secrets: self.secrets,
             basis: Basis::Signature(self.server, self.answer),
         })
     }
 }
 
 pub(super) fn resume(
-    handshake: Handshake,
+    mut handshake: Handshake,
     exchange: Exchange,
     session: Session,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Transition {
-    channel.summary.mode = Some(Mode::Resumed);
-    channel.summary.server_algorithm = Some(session.origin.server.algorithm());
+    cx.report(Fact::Mode(Mode::Resumed, session.origin.server.algorithm()));
     let secret = EarlySecret::new(exchange.suite, session.psk.as_bytes())
         .mix_ephemeral(exchange.ephemeral.as_bytes());
     let traffic = secret.traffic(&handshake.transcript.hash());
-    channel.set_read_key(traffic.server, exchange.aligned)?;
-    channel.set_write_key(traffic.client)?;
+    cx.read_with(
+        traffic.server.clone(),
+        FirstUnder::NextMessage,
+        exchange.aligned,
+    )?;
+    cx.write_with(traffic.client.clone())?;
+    let secrets = (secret, traffic);
     await_next(AwaitResumedExtensions {
         handshake,
-        secret,
+        secrets,
         origin: session.origin,
     })
 }
 
 struct AwaitResumedExtensions {
     handshake: Handshake,
-    secret: HandshakeSecret,
+    secrets: Secrets,
     origin: Origin,
 }
 
@@ -81,12 +90,12 @@ impl State for AwaitResumedExtensions {
         &[MessageKind::EncryptedExtensions]
     }
 
-    fn handle(mut self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(mut self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         self.handshake
-            .read_extensions(message, MayAcknowledge::default(), channel)?;
+            .read_extensions(message, MayAcknowledge::default(), cx)?;
         await_next(AwaitFinished {
             handshake: self.handshake,
-            secret: self.secret,
+            secrets: self.secrets,
             basis: Basis::Ticket(self.origin),
         })
     }
@@ -100,7 +109,7 @@ enum Basis {
 
 struct AwaitFinished {
     handshake: Handshake,
-    secret: HandshakeSecret,
+    secrets: Secrets,
     basis: Basis,
 }
 
@@ -109,29 +118,29 @@ impl State for AwaitFinished {
         &[MessageKind::Finished]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
-        let mut handshake = self.handshake;
-        let key = channel.finished_key_of(Side::Server)?;
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
+        let (mut handshake, (secret, traffic)) = (self.handshake, self.secrets);
+        let key = traffic.server.finished_key();
         let (matched, aligned) = auth::read_finished(message, key, &mut handshake.transcript)?;
-        let main = self.secret.mix_client_kem(None);
+        let main = secret.mix_client_kem(None);
         let hash = handshake.transcript.hash();
-        channel.set_read_key(main.traffic(Side::Server, &hash), aligned)?;
+        cx.read_data_with(main.traffic(Side::Server, &hash), aligned)?;
         let origin = match self.basis {
             Basis::Ticket(origin) => origin,
             Basis::Signature(server, answer) => {
-                answer.send(&mut handshake, channel);
+                answer.send(&mut handshake, cx);
                 if let Answer::Certificate { identity, scheme } = answer {
                     let key = handshake.identity(identity).key.clone();
-                    auth::send_signature(&key, scheme, &mut handshake.transcript, channel)?;
+                    auth::send_signature(&key, scheme, &mut handshake.transcript, cx)?;
                 }
-                update_key_store(&handshake, &server, answer, channel);
-                handshake.origin(server.into_identity(), answer.identity(), channel)
+                update_key_store(&handshake, &server, answer, cx);
+                handshake.origin(server.into_identity(), answer.identity(), cx)
             }
         };
-        let key = channel.finished_key_of(Side::Client)?;
-        auth::send_finished(key, &mut handshake.transcript, channel);
-        channel.set_write_key(main.traffic(Side::Client, &hash))?;
+        let key = traffic.client.finished_key();
+        auth::send_finished(key, &mut handshake.transcript, cx);
+        cx.write_data_with(main.traffic(Side::Client, &hash), MayWrite::Now)?;
         let exporter = main.exporter(&hash);
-        handshake.confirm(matched, origin, (main, exporter), channel)
+        handshake.confirm(matched, origin, (main, exporter), cx)
     }
 }

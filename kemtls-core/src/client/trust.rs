@@ -6,7 +6,7 @@ use kem_certs::pki_types::{CertificateDer, ServerName};
 use kem_certs::{PublicKey, VerifiedLeaf, Verifier};
 use kem_suite::KeyAlgorithm;
 
-use crate::channel::Channel;
+use crate::context::Context;
 use crate::identity::{ClaimedIdentity, scheme_list, schemes};
 use crate::{ClientConfig, Error, Misuse, Operation, PeerIdentity, Standing, StoredKey, Violation};
 
@@ -23,23 +23,20 @@ impl Trust {
     pub(super) fn new(
         config: &ClientConfig,
         server_name: ServerName<'static>,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<Self, Error> {
         let found = match &config.0.key_store {
-            Some(store) => store.get(&server_name, channel.now)?,
+            Some(store) => store.get(&server_name, cx.now())?,
             None => None,
         };
         let mut trust = Self {
             config: config.clone(),
-            is_paused: config
-                .0
-                .setbacks
-                .pauses(&server_name, channel.unix_millis()),
+            is_paused: config.0.setbacks.pauses(&server_name, cx.unix_millis()),
             server_name,
             stored_key: None,
         };
         if let Some(key) = found
-            && trust.may_rely_on(&key, channel)?
+            && trust.may_rely_on(&key, cx)?
         {
             trust.stored_key = Some(key);
         }
@@ -50,7 +47,7 @@ impl Trust {
         }
     }
 
-    fn may_rely_on(&self, key: &StoredKey, channel: &mut Channel) -> Result<bool, Error> {
+    fn may_rely_on(&self, key: &StoredKey, cx: &mut Context<'_>) -> Result<bool, Error> {
         let config = &self.config.0;
         let algorithm = key.public_key().algorithm();
         let listed = config.settings.peer_algorithms.contains(&algorithm);
@@ -58,8 +55,8 @@ impl Trust {
             && config.authentication.allows(algorithm)
             && !schemes(algorithm).is_empty();
         let has_crls = config.verifier.as_ref().is_some_and(Verifier::has_crls);
-        let expired = key.has_expired(channel.unix_time());
-        let mut is_valid = || self.validate(key.chain(), channel).is_ok();
+        let expired = key.has_expired(cx.unix_time());
+        let mut is_valid = || self.validate(key.chain(), cx).is_ok();
         Ok(match key.standing() {
             Standing::Pin if listed || implied => true,
             Standing::Pin => return Err(Misuse::PinNotAccepted(algorithm).into()),
@@ -115,7 +112,7 @@ impl Trust {
     pub(super) fn check_chain(
         &self,
         chain: &[CertificateDer<'_>],
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<ClaimedIdentity, Error> {
         let leaf = chain.first().ok_or(Violation::EmptyServerChain)?;
         let claimed = match (&self.config.0.verifier, self.pin()) {
@@ -124,27 +121,27 @@ impl Trust {
                 // Nobody vouches for the names in the server's own chain.
                 chain: pin.identity().shared_chain(),
             },
-            _ => ClaimedIdentity::new(self.validate(chain, channel)?.public_key().clone(), chain),
+            _ => ClaimedIdentity::new(self.validate(chain, cx)?.public_key().clone(), chain),
         };
         self.check_key(claimed.key.algorithm(), || claimed.key.fingerprint())?;
         Ok(claimed)
     }
 
     /// Whether a full handshake would accept this server today.
-    pub(super) fn still_accepts(&self, server: &PeerIdentity, channel: &mut Channel) -> bool {
+    pub(super) fn still_accepts(&self, server: &PeerIdentity, cx: &mut Context<'_>) -> bool {
         let key = self.check_key(server.algorithm(), || server.fingerprint());
         let pin_only = self.config.0.verifier.is_none();
-        key.is_ok() && (pin_only || self.validate(server.chain(), channel).is_ok())
+        key.is_ok() && (pin_only || self.validate(server.chain(), cx).is_ok())
     }
 
     fn validate(
         &self,
         chain: &[CertificateDer<'_>],
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<VerifiedLeaf, Error> {
         let verifier = self.config.0.verifier.as_ref().ok_or(Misuse::NoTrust)?;
-        let now = channel.unix_time();
-        Ok(channel.perform(Operation::ValidateChain, |_| {
+        let now = cx.unix_time();
+        Ok(cx.perform(Operation::ValidateChain, |_| {
             verifier.verify_server(chain, &self.server_name, now)
         })?)
     }

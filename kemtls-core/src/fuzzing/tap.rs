@@ -27,7 +27,7 @@ impl Item {
 
 /// The key under which `connection` expects its next record.
 pub fn read_key(connection: &Connection) -> Option<TrafficKey> {
-    let cipher = connection.machine.channel.opener.cipher();
+    let cipher = connection.records.opener.cipher();
     cipher.map(TrafficKey::of)
 }
 

@@ -12,6 +12,7 @@ const HOST_NAME: u8 = 0;
 const NO_COMPRESSION: &[u8] = &[0];
 const PSK_DHE_KE: u8 = 1;
 
+/// authkem-psk section 4.2.1.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct StoredAuthKey<'a> {
     pub(crate) fingerprint: &'a [u8],

@@ -24,7 +24,7 @@ pub(crate) use small::{
     CertificateVerify, EndOfEarlyData, Finished, KemEncapsulation, KeyUpdate, NewSessionTicket,
 };
 
-use crate::{Dialect, Error, Violation};
+use crate::Dialect;
 
 pub(crate) const HEADER_LEN: usize = 4;
 const TLS_1_2: u16 = 0x0303;
@@ -123,40 +123,5 @@ pub(crate) trait Outgoing {
     fn write(&self, dialect: Dialect, out: &mut Vec<u8>) {
         out.push(Self::KIND.code(dialect));
         out.put_nested::<3>(|out| self.write_body(out));
-    }
-}
-
-/// A whole message from the peer, of a type that the current state expects.
-#[derive(Clone, Copy)]
-pub(crate) struct Message<'a> {
-    pub(crate) kind: MessageKind,
-    /// Header and body, as they enter the transcript.
-    pub(crate) bytes: &'a [u8],
-    ends_record: bool,
-}
-
-/// Evidence that nothing follows a message in its record, which a change of read key demands.
-#[derive(Clone, Copy)]
-pub(crate) struct Aligned(());
-
-impl<'a> Message<'a> {
-    pub(crate) fn new(kind: MessageKind, bytes: &'a [u8], ends_record: bool) -> Self {
-        Self {
-            kind,
-            bytes,
-            ends_record,
-        }
-    }
-
-    pub(crate) fn body(&self) -> &'a [u8] {
-        &self.bytes[HEADER_LEN..]
-    }
-
-    /// RFC 9846 section 5.1.
-    pub(crate) fn aligned(&self) -> Result<Aligned, Error> {
-        match self.ends_record {
-            true => Ok(Aligned(())),
-            false => Err(Violation::DataAfterLastMessage.into()),
-        }
     }
 }

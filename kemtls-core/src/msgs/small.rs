@@ -4,9 +4,10 @@ use alloc::vec::Vec;
 
 use super::certificate::read_empty_context;
 use super::extensions as ext;
-use super::{MessageKind, Outgoing, Put, Reader};
-use crate::{Error, Violation};
+use super::{HEADER_LEN, MessageKind, Outgoing, Put, Reader};
+use crate::{Dialect, Error, Violation};
 
+/// authkem section 4.2.
 pub(crate) struct KemEncapsulation<'a>(pub(crate) &'a [u8]);
 
 impl<'a> KemEncapsulation<'a> {
@@ -53,6 +54,12 @@ impl Outgoing for CertificateVerify<'_> {
 }
 
 pub(crate) struct Finished<'a>(pub(crate) &'a [u8]);
+
+impl Finished<'_> {
+    pub(crate) fn header(&self) -> [u8; HEADER_LEN] {
+        [Self::KIND.code(Dialect::Draft), 0, 0, self.0.len() as u8]
+    }
+}
 
 impl Outgoing for Finished<'_> {
     const KIND: MessageKind = MessageKind::Finished;

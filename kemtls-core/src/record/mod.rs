@@ -2,11 +2,13 @@
 
 mod cipher;
 mod incoming;
+mod layer;
 mod opener;
 mod outgoing;
 
 pub(crate) use cipher::RecordCipher;
 pub(crate) use incoming::Incoming;
+pub(crate) use layer::Records;
 pub(crate) use opener::{Content, Opener};
 pub(crate) use outgoing::Outgoing;
 

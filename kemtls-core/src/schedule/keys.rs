@@ -4,15 +4,21 @@ use subtle::ConstantTimeEq;
 
 use super::hmac::MAX_LABEL_LEN;
 use super::{Hmac, Secret, Transcript, TranscriptHash};
-use crate::{CipherSuite, Error, KeyStage, Misuse};
+use crate::reassembly::Message;
+use crate::{CipherSuite, Error, KeyStage, MessageKind, Misuse};
 
 /// The secret behind one direction's records.
+#[derive(Clone)]
 pub(crate) struct TrafficSecret {
     pub(crate) suite: CipherSuite,
     pub(crate) stage: KeyStage,
     secret: Secret,
 }
 
+/// A traffic secret for application data, which a state cannot install as it does the others.
+pub(crate) struct ApplicationSecret(pub(crate) TrafficSecret);
+
+#[derive(Clone)]
 pub(crate) struct TrafficSecrets {
     pub(crate) client: TrafficSecret,
     pub(crate) server: TrafficSecret,
@@ -50,28 +56,57 @@ impl TrafficSecret {
     }
 }
 
-/// Makes or checks one `Finished`, or one binder.
+/// Makes or checks one `Finished`.
 pub(crate) struct FinishedKey(Secret);
-
-/// Evidence that the peer's `Finished` was right. Only [`FinishedKey::verify`] makes it.
-pub(crate) struct FinishedMatched(());
 
 impl FinishedKey {
     pub(super) fn new(base: &impl Hmac, label: &str) -> Self {
         Self(base.derive(label, &[]))
     }
 
-    pub(crate) fn sign(self, transcript: &TranscriptHash) -> Secret {
-        self.0.key().mac(transcript.as_ref())
+    pub(crate) fn verify_data(self, transcript: &TranscriptHash) -> VerifyData {
+        VerifyData(self.0.key().mac(transcript.as_ref()))
+    }
+}
+
+/// What a `Finished` must hold.
+pub(crate) struct VerifyData(Secret);
+
+/// Evidence that the peer's `Finished` was right. Only [`VerifyData::check`] makes it.
+pub(crate) struct FinishedMatched(());
+
+impl VerifyData {
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
     }
 
-    pub(crate) fn verify(
-        self,
-        transcript: &TranscriptHash,
-        verify_data: &[u8],
-    ) -> Option<FinishedMatched> {
-        let expected = self.sign(transcript);
-        bool::from(expected.as_bytes().ct_eq(verify_data)).then_some(FinishedMatched(()))
+    /// It takes a message, which only the peer can supply.
+    pub(crate) fn check(self, finished: Message<'_>) -> Result<FinishedMatched, Error> {
+        if finished.kind != MessageKind::Finished || finished.body().len() != self.as_bytes().len()
+        {
+            return Err(Error::Malformed(MessageKind::Finished));
+        }
+        let matches = bool::from(self.as_bytes().ct_eq(finished.body()));
+        matches
+            .then_some(FinishedMatched(()))
+            .ok_or(Error::BadFinished)
+    }
+}
+
+/// The binder that goes with a ticket (RFC 9846 section 4.3.11.2). It is evidence of nothing.
+pub(crate) struct Binder(VerifyData);
+
+impl Binder {
+    pub(super) fn new(key: &Secret, covered: &TranscriptHash) -> Self {
+        Self(FinishedKey::new(&key.key(), "finished").verify_data(covered))
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
+    pub(crate) fn matches(&self, offered: &[u8]) -> bool {
+        self.as_bytes().ct_eq(offered).into()
     }
 }
 

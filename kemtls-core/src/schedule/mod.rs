@@ -15,7 +15,8 @@ use kem_suite::SharedSecret;
 use hmac::PlainKey;
 pub(crate) use hmac::{Hmac, PreparedKey};
 pub(crate) use keys::{
-    ExporterSecret, FinishedKey, FinishedMatched, ResumptionSecret, TrafficSecret, TrafficSecrets,
+    ApplicationSecret, Binder, ExporterSecret, FinishedKey, FinishedMatched, ResumptionSecret,
+    TrafficSecret, TrafficSecrets, VerifyData,
 };
 pub(crate) use secret::{HashFunction, Secret};
 pub(crate) use transcript::{Transcript, TranscriptHash};
@@ -60,7 +61,7 @@ impl Stage {
     }
 }
 
-/// `ES`, made from the secret to the server's stored key or from a ticket's PSK.
+/// `ES` (authkem-psk section 4.4.1), made from the secret to the server's stored key or from a ticket's PSK.
 pub(crate) struct EarlySecret(Stage);
 
 impl EarlySecret {
@@ -78,11 +79,12 @@ impl EarlySecret {
             .traffic(KeyStage::EarlyData, Side::Client, client_hello)
     }
 
-    /// RFC 9846 section 4.3.11.2.
-    pub(crate) fn binder_key(&self) -> FinishedKey {
-        let hash = self.0.suite.hash();
-        let base = self.0.prk.derive("res binder", hash.of_nothing());
-        FinishedKey::new(&base.key(), "finished")
+    pub(crate) fn binder(&self, covered: &TranscriptHash) -> Binder {
+        let key = self
+            .0
+            .prk
+            .derive("res binder", self.0.suite.hash().of_nothing());
+        Binder::new(&key, covered)
     }
 
     pub(crate) fn mix_ephemeral(self, shared: &[u8]) -> HandshakeSecret {
@@ -113,7 +115,7 @@ impl HandshakeSecret {
     }
 }
 
-/// `AHS`, which only the holder of the server's KEM key shares with the client.
+/// `AHS` (authkem section 4.3.1), which only the holder of the server's KEM key shares with the client.
 pub(crate) struct AuthenticatedSecret(Stage);
 
 impl AuthenticatedSecret {
@@ -131,7 +133,8 @@ impl AuthenticatedSecret {
 pub(crate) struct MainSecret(Stage);
 
 impl MainSecret {
-    /// The Finished key of a KEM handshake. A signed one takes it from a traffic secret.
+    /// The Finished key of a KEM handshake (authkem section 4.3.3). A signed one takes it from a
+    /// traffic secret.
     pub(crate) fn finished_key(&self, sender: Side, dialect: Dialect) -> FinishedKey {
         let label = match (dialect, sender) {
             (Dialect::Draft, Side::Client) => "client finished",
@@ -143,8 +146,8 @@ impl MainSecret {
         FinishedKey::new(&self.0.prk, label)
     }
 
-    pub(crate) fn traffic(&self, sender: Side, hash: &TranscriptHash) -> TrafficSecret {
-        self.0.traffic(KeyStage::Application, sender, hash)
+    pub(crate) fn traffic(&self, sender: Side, hash: &TranscriptHash) -> ApplicationSecret {
+        ApplicationSecret(self.0.traffic(KeyStage::Application, sender, hash))
     }
 
     pub(crate) fn exporter(&self, through_server_finished: &TranscriptHash) -> ExporterSecret {

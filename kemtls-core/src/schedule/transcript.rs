@@ -40,6 +40,10 @@ impl Transcript {
         self.hasher.update(message);
     }
 
+    pub(crate) fn add_part(&mut self, bytes: &[u8]) {
+        self.hasher.update(bytes);
+    }
+
     pub(crate) fn hash(&self) -> TranscriptHash {
         self.hash_with(&[])
     }

@@ -7,9 +7,9 @@ use core::fmt;
 use kem_certs::pki_types::{CertificateDer, ServerName};
 use kem_certs::{PrivateKey, Verifier};
 
-use crate::channel::Channel;
 use crate::config::{Choices, Settings, shared_builder_methods};
-use crate::identity::{ClaimedIdentity, is_kem, scheme_list};
+use crate::context::Context;
+use crate::identity::{ClaimedIdentity, Method, is_kem, scheme_list};
 use crate::platform::clock::Time;
 use crate::{ConfigError, Error, HandshakeBudget, Operation, TicketKeys};
 
@@ -79,20 +79,21 @@ impl ServerSettings {
     pub(super) fn check_client(
         &self,
         chain: &[CertificateDer<'_>],
-        by_kem: bool,
-        channel: &mut Channel,
+        method: Method,
+        cx: &mut Context<'_>,
     ) -> Result<Option<ClaimedIdentity>, Error> {
         let auth = match &self.client_auth {
             Some(auth) if !chain.is_empty() => auth,
             Some(auth) if !auth.required => return Ok(None),
             _ => return Err(Error::CertificateRequired),
         };
-        let now = channel.unix_time();
-        let leaf = channel.perform(Operation::ValidateChain, |_| {
+        let now = cx.unix_time();
+        let leaf = cx.perform(Operation::ValidateChain, |_| {
             auth.verifier.verify_client(chain, now)
         })?;
         let algorithm = leaf.public_key().algorithm();
-        match is_kem(algorithm) == by_kem && self.settings.peer_algorithms.contains(&algorithm) {
+        match Method::of(algorithm) == method && self.settings.peer_algorithms.contains(&algorithm)
+        {
             true => Ok(Some(ClaimedIdentity::new(leaf.public_key().clone(), chain))),
             false => Err(Error::KeyNotAccepted(algorithm)),
         }

@@ -3,17 +3,20 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
+use kem_certs::pki_types::ServerName;
 use kem_suite::{Group, SharedSecret};
 
+use super::negotiate::Terms;
 use super::{Handshake, kem, negotiate, pdk, signed, ticket};
-use crate::channel::Channel;
-use crate::identity::{OwnIdentity, is_kem};
-use crate::msgs::{
-    Aligned, ClientHello, EncryptedExtensions, HelloRetryRequest, Message, ServerHello,
-};
-use crate::schedule::{EarlySecret, HandshakeSecret, TrafficSecret, Transcript};
+use crate::context::Context;
+use crate::identity::{Method, OwnIdentity};
+use crate::msgs::{ClientHello, EncryptedExtensions, HelloRetryRequest, ServerHello};
+use crate::reassembly::{Aligned, Message};
+use crate::schedule::{EarlySecret, HandshakeSecret, TrafficSecrets, Transcript};
 use crate::state::{State, Transition, await_next};
-use crate::{CipherSuite, Error, MessageKind, OfferStatus, Operation, ServerConfig, Violation};
+use crate::summary::Fact;
+use crate::transport::{FirstUnder, Intent};
+use crate::{CipherSuite, Error, MessageKind, Operation, ServerConfig, Violation};
 
 pub(crate) fn start(config: &ServerConfig) -> Box<dyn State> {
     Box::new(AwaitClientHello {
@@ -30,28 +33,33 @@ impl State for AwaitClientHello {
         &[MessageKind::ClientHello]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let hello = ClientHello::parse(message.body())?;
         let aligned = message.aligned()?;
-        channel.client_random = *hello.random;
-        channel.outgoing.owes_change_cipher_spec = !hello.session_id.is_empty();
-        let summary = &mut channel.summary;
-        summary.stored_key = OfferStatus::pending_if(hello.extras.stored_key.is_some());
-        summary.early_data = OfferStatus::pending_if(hello.extras.early_data);
-        summary.server_name = negotiate::server_name(&hello)?;
+        cx.report_client_random(hello.random);
+        cx.announce(Intent::HelloReceived {
+            has_session_id: !hello.session_id.is_empty(),
+        })?;
+        cx.report(Fact::Offered {
+            stored_key: hello.extras.stored_key.is_some(),
+            early_data: hello.extras.early_data,
+        });
+        let server_name = negotiate::server_name(&hello)?;
+        cx.report(Fact::ServerName(server_name.as_ref()));
         let suite = negotiate::cipher_suite(&self.config.0, &hello)?;
-        summary.cipher_suite = Some(suite);
+        cx.report(Fact::CipherSuite(suite));
         let group = negotiate::group(&self.config.0, &hello)?;
-        summary.group = Some(group);
+        cx.report(Fact::Group(group));
         let round = Round {
             config: self.config,
             transcript: Transcript::new(suite.hash()),
+            server_name,
             suite,
             group,
         };
         match hello.share_for(group) {
-            Some(share) => round.answer(&hello, share, message.bytes, aligned, channel),
-            None => round.ask_for_share(&hello, message.bytes, channel),
+            Some(share) => round.answer(&hello, share, message.bytes, aligned, cx),
+            None => round.ask_for_share(&hello, message.bytes, cx),
         }
     }
 }
@@ -61,6 +69,7 @@ struct Round {
     config: ServerConfig,
     /// Everything before the `ClientHello` that is answered.
     transcript: Transcript,
+    server_name: Option<ServerName<'static>>,
     suite: CipherSuite,
     group: Group,
 }
@@ -70,7 +79,7 @@ impl Round {
         mut self,
         hello: &ClientHello<'_>,
         hello_bytes: &[u8],
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Transition {
         self.transcript.add(hello_bytes);
         self.transcript = self.transcript.restart_for_retry();
@@ -80,15 +89,11 @@ impl Round {
             group: Some(self.group.code()),
             cookie: None,
         };
-        channel.send(&retry, &mut self.transcript);
-        channel.outgoing.seal_flight()?;
-        channel.outgoing.send_owed_change_cipher_spec();
-        channel.summary.hello_retry = true;
-        channel.summary.early_data.settle(false);
-        if hello.extras.announces_early_records() {
-            let limit = channel.limits.skipped_records();
-            channel.opener.skip_early_records(limit);
-        }
+        cx.send(&retry, &mut self.transcript);
+        cx.announce(Intent::RetrySent {
+            declined_early_records: hello.extras.announces_early_records(),
+        })?;
+        cx.report(Fact::Retry);
         await_next(AwaitSecondHello {
             round: self,
             unchanging: unchanging_parts(hello),
@@ -102,80 +107,70 @@ impl Round {
         share: &[u8],
         hello_bytes: &[u8],
         aligned: Aligned,
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Transition {
         let (config, mut transcript) = (&self.config.0, self.transcript);
-        channel.summary.alpn = negotiate::alpn(config, hello)?;
-        let ticket = ticket::redeem(config, hello, hello_bytes, &transcript, self.suite, channel)?;
+        let terms = Terms {
+            config,
+            hello,
+            suite: self.suite,
+            server_name: self.server_name.as_ref(),
+            alpn: negotiate::alpn(config, hello)?,
+            identities: &config.settings.identities,
+        };
+        cx.report(Fact::Alpn(terms.alpn));
+        let ticket = ticket::redeem(&terms, hello_bytes, &transcript, cx)?;
         transcript.add(hello_bytes);
         let handshake = Handshake {
             config: self.config.clone(),
             transcript,
+            server_name: self.server_name.clone(),
+            alpn: terms.alpn.map(Box::from),
             wants_tickets: hello.extras.wants_tickets(),
         };
-        let reply =
-            |channel: &mut Channel| Reply::new(self.suite, self.group, hello, share, channel);
-        let stored_key = pdk::accept(config, hello, self.suite, channel)?;
-        channel.summary.stored_key.settle(stored_key.is_some());
+        let reply = |cx: &mut Context<'_>| Reply::new(self.suite, self.group, hello, share, cx);
+        let stored_key = pdk::accept(&terms, cx)?;
+        cx.report(Fact::StoredKey {
+            accepted: stored_key.is_some(),
+        });
         if let Some(accepted) = stored_key {
-            return pdk::begin(handshake, reply(channel)?, accepted, aligned, channel);
+            return pdk::begin(handshake, reply(cx)?, accepted, aligned, cx);
         }
-        channel.summary.early_data.settle(false);
+        cx.report(Fact::EarlyData { accepted: false });
         if let Some(ticket) = ticket {
-            return signed::resume(handshake, reply(channel)?, ticket, aligned, channel);
+            return signed::resume(handshake, reply(cx)?, ticket, aligned, cx);
         }
-        let (own, scheme) = negotiate::credential(config, hello, channel)?;
-        let reply = reply(channel)?;
-        begin_full(handshake, reply, (own, scheme), hello, aligned, channel)
+        let credential = terms.credential(cx)?;
+        begin_full(handshake, reply(cx)?, credential, &terms, aligned, cx)
     }
 }
 
 fn begin_full(
     mut handshake: Handshake,
     reply: Reply,
-    (own, scheme): (OwnIdentity, u16),
-    hello: &ClientHello<'_>,
+    (own, scheme): (&OwnIdentity, u16),
+    terms: &Terms<'_, '_>,
     aligned: Aligned,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Transition {
-    channel.summary.server_algorithm = Some(own.key.algorithm());
-    let by_kem = is_kem(own.key.algorithm());
-    let (secret, client_key) = reply.send(None, Acknowledged::Nothing, &mut handshake, channel)?;
-    read_after_early_records(
-        client_key,
-        hello.extras.announces_early_records(),
-        aligned,
-        channel,
-    )?;
-    let mut offered_hashes = hello.extras.cached_certificates();
-    let cached = !by_kem && offered_hashes.any(|hash| hash == own.certificate.hash);
-    // RFC 6066 asks for the acknowledgement when the name guided the choice of certificate.
-    let had_choice = handshake.config.0.settings.identities.len() > 1;
+    let (method, first) = (Method::of(own.key.algorithm()), reply.after_declining);
+    let (secret, traffic) = reply.send(None, Acknowledged::Nothing, &mut handshake, cx)?;
+    let signing = (method == Method::Signature).then(|| signed::FinishedKeys::of(&traffic));
+    cx.write_with(traffic.server)?;
+    cx.read_with(traffic.client, first, aligned)?;
+    let mut offered_hashes = terms.hello.extras.cached_certificates();
+    let cached = signing.is_some() && offered_hashes.any(|hash| hash == own.certificate.hash);
     let extensions = EncryptedExtensions {
-        server_name: had_choice && channel.summary.server_name.is_some(),
+        // RFC 6066 asks for the acknowledgement when the name guided the choice of certificate.
+        server_name: terms.identities.len() > 1 && terms.server_name.is_some(),
         cached_certificate: cached,
         ..EncryptedExtensions::default()
     };
-    handshake.send_extensions(extensions, channel);
-    match by_kem {
-        true => kem::begin(handshake, secret, &own, channel),
-        false => signed::begin(handshake, secret, (&own, scheme), cached, channel),
+    handshake.send_extensions(extensions, cx);
+    match signing {
+        None => kem::begin(handshake, secret, own, cx),
+        Some(keys) => signed::begin(handshake, (secret, keys), (own, scheme), cached, cx),
     }
-}
-
-/// Moves to `c hs traffic`, past any early records that we declined.
-pub(super) fn read_after_early_records(
-    client_key: TrafficSecret,
-    declined_any: bool,
-    aligned: Aligned,
-    channel: &mut Channel,
-) -> Result<(), Error> {
-    channel.set_read_key(client_key, aligned)?;
-    if declined_any {
-        let limit = channel.limits.skipped_records();
-        channel.opener.skip_early_records(limit);
-    }
-    Ok(())
 }
 
 struct AwaitSecondHello {
@@ -202,7 +197,7 @@ impl State for AwaitSecondHello {
     }
 
     /// RFC 9846 section 4.2.2.
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let hello = ClientHello::parse(message.body())?;
         let aligned = message.aligned()?;
         let round = self.round;
@@ -214,13 +209,15 @@ impl State for AwaitSecondHello {
             && hello.extras.early_data_time.is_none();
         let share = hello.share_for(round.group).filter(|_| follows);
         let share = share.ok_or(Violation::ChangedAfterRetry)?;
-        round.answer(&hello, share, message.bytes, aligned, channel)
+        round.answer(&hello, share, message.bytes, aligned, cx)
     }
 }
 
 /// A `ServerHello` that is ready but for its acknowledgements.
 pub(super) struct Reply {
-    pub(super) suite: CipherSuite,
+    /// What comes first under `c hs traffic` if we take none of the early records.
+    pub(super) after_declining: FirstUnder,
+    suite: CipherSuite,
     group: Group,
     session_id: Vec<u8>,
     key_share: Vec<u8>,
@@ -241,14 +238,19 @@ impl Reply {
         group: Group,
         hello: &ClientHello<'_>,
         share: &[u8],
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Result<Self, Error> {
-        let (key_share, ephemeral) = channel
+        let (key_share, ephemeral) = cx
             .perform(Operation::KeyExchange, |random| {
                 group.respond(share, random)
             })
             .map_err(|error| Error::from_kem(error, Violation::BadKeyShare))?;
         Ok(Self {
+            after_declining: if hello.extras.announces_early_records() {
+                FirstUnder::DeclinedEarlyRecords
+            } else {
+                FirstUnder::NextMessage
+            },
             suite,
             group,
             session_id: hello.session_id.to_vec(),
@@ -257,17 +259,17 @@ impl Reply {
         })
     }
 
-    /// Sends it and moves to `s hs traffic`. Returns `HS` and `c hs traffic`.
+    /// Sends it. Returns `HS`, and the traffic secrets for the caller to install.
     pub(super) fn send(
         self,
         early: Option<EarlySecret>,
         acknowledged: Acknowledged,
         handshake: &mut Handshake,
-        channel: &mut Channel,
-    ) -> Result<(HandshakeSecret, TrafficSecret), Error> {
+        cx: &mut Context<'_>,
+    ) -> Result<(HandshakeSecret, TrafficSecrets), Error> {
         let early_auth = acknowledged == Acknowledged::StoredKeyAndEarlyAuth;
         let hello = ServerHello {
-            random: &channel.randomness.array()?,
+            random: &cx.randomness().array()?,
             session_id: &self.session_id,
             cipher_suite: self.suite.code(),
             group: self.group.code(),
@@ -279,13 +281,12 @@ impl Reply {
                 _ => None,
             },
         };
-        channel.send(&hello, &mut handshake.transcript);
+        cx.send(&hello, &mut handshake.transcript);
         let secret = match early {
             Some(early) => early.mix_ephemeral(self.ephemeral.as_bytes()),
             None => HandshakeSecret::from_ephemeral(self.suite, self.ephemeral.as_bytes()),
         };
         let traffic = secret.traffic(&handshake.transcript.hash());
-        channel.set_write_key(traffic.server)?;
-        Ok((secret, traffic.client))
+        Ok((secret, traffic))
     }
 }

@@ -1,4 +1,4 @@
-//! Full KEMTLS, from the server's `Certificate` on.
+//! Full KEMTLS, from the server's `Certificate` on (authkem sections 3 and 3.1).
 
 use alloc::boxed::Box;
 
@@ -7,22 +7,24 @@ use kem_suite::KeyAlgorithm;
 
 use super::ticket::Origin;
 use super::{Handshake, fresh_origin};
-use crate::channel::Channel;
-use crate::identity::OwnIdentity;
-use crate::msgs::Message;
+use crate::context::{Context, MayWrite};
+use crate::identity::{Method, OwnIdentity};
+use crate::reassembly::Message;
 use crate::schedule::{AuthenticatedSecret, HandshakeSecret, MainSecret};
 use crate::state::{State, Transition, await_next};
+use crate::summary::Fact;
+use crate::transport::FirstUnder;
 use crate::{MessageKind, Mode, Side, auth};
 
 pub(super) fn begin(
     mut handshake: Handshake,
     secret: HandshakeSecret,
     own: &OwnIdentity,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Transition {
-    channel.summary.mode = Some(Mode::Kemtls);
-    let asked = handshake.request_certificate(true, channel);
-    auth::send_certificate(Some(own), &mut handshake.transcript, channel);
+    cx.report(Fact::Mode(Mode::Kemtls, own.key.algorithm()));
+    let asked = handshake.request_certificate(Method::Kem, cx);
+    auth::send_certificate(Some(own), &mut handshake.transcript, cx);
     await_next(AwaitEncapsulation {
         handshake,
         secret,
@@ -43,16 +45,15 @@ impl State for AwaitEncapsulation {
         &[MessageKind::KemEncapsulation]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let aligned = message.aligned()?;
         let mut handshake = self.handshake;
         let transcript = &mut handshake.transcript;
-        let shared = auth::read_encapsulation(message, &self.key, transcript, channel)?;
+        let shared = auth::read_encapsulation(message, &self.key, transcript, cx)?;
         let secret = self.secret.mix_server_kem(shared);
         let traffic = secret.traffic(&transcript.hash());
-        channel.set_write_key(traffic.server)?;
-        channel.set_read_key(traffic.client, aligned)?;
-        channel.opener.await_proof_of_key(None);
+        cx.write_with(traffic.server)?;
+        cx.read_with(traffic.client, FirstUnder::ProofOfKey, aligned)?;
         let server_algorithm = self.key.algorithm();
         match self.asked {
             true => await_next(AwaitCertificate {
@@ -63,7 +64,7 @@ impl State for AwaitEncapsulation {
             false => await_next(AwaitFinished {
                 handshake,
                 main: secret.mix_client_kem(None),
-                origin: fresh_origin(server_algorithm, None, channel),
+                origin: fresh_origin(server_algorithm, None, cx),
             }),
         }
     }
@@ -80,16 +81,16 @@ impl State for AwaitCertificate {
         &[MessageKind::Certificate]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let mut handshake = self.handshake;
-        let client = handshake.read_certificate(message, true, channel)?;
-        let shared = client.as_ref().map(|client| {
-            auth::send_encapsulation(&client.key, &mut handshake.transcript, channel)
-        });
+        let client = handshake.read_certificate(message, Method::Kem, cx)?;
+        let shared = client
+            .as_ref()
+            .map(|client| auth::send_encapsulation(&client.key, &mut handshake.transcript, cx));
         await_next(AwaitFinished {
             main: self.secret.mix_client_kem(shared.transpose()?),
             handshake,
-            origin: fresh_origin(self.server_algorithm, client, channel),
+            origin: fresh_origin(self.server_algorithm, client, cx),
         })
     }
 }
@@ -106,17 +107,17 @@ impl State for AwaitFinished {
         &[MessageKind::Finished]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let (mut handshake, main) = (self.handshake, self.main);
         let transcript = &mut handshake.transcript;
-        let key = main.finished_key(Side::Client, channel.dialect);
+        let key = main.finished_key(Side::Client, cx.dialect());
         let (matched, aligned) = auth::read_finished(message, key, transcript)?;
-        channel.set_read_key(main.traffic(Side::Client, &transcript.hash()), aligned)?;
-        let key = main.finished_key(Side::Server, channel.dialect);
-        auth::send_finished(key, transcript, channel);
+        cx.read_data_with(main.traffic(Side::Client, &transcript.hash()), aligned)?;
+        let key = main.finished_key(Side::Server, cx.dialect());
+        auth::send_finished(key, transcript, cx);
         let hash = transcript.hash();
-        channel.set_write_key(main.traffic(Side::Server, &hash))?;
+        cx.write_data_with(main.traffic(Side::Server, &hash), MayWrite::Now)?;
         let exporter = main.exporter(&hash);
-        handshake.confirm(matched, self.origin, (main, exporter), channel)
+        handshake.confirm(matched, self.origin, (main, exporter), cx)
     }
 }

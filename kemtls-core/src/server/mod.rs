@@ -14,52 +14,57 @@ mod ticket_keys;
 
 use alloc::boxed::Box;
 
+use kem_certs::pki_types::ServerName;
+use kem_suite::KeyAlgorithm;
+
 pub use config::{PdkKeys, ReplayGuard, ServerConfig, ServerConfigBuilder};
 pub(crate) use hello::start;
 pub(crate) use ticket::AUTHENTICATION_LIFETIME_MILLIS;
 pub use ticket_keys::TicketKeys;
 
 use self::ticket::Origin;
-use crate::channel::Channel;
-use crate::identity::ClaimedIdentity;
-use crate::msgs::{CertificateRequest, EncryptedExtensions, Message};
+use crate::context::{Context, MayWrite};
+use crate::identity::{ClaimedIdentity, Method};
+use crate::msgs::{CertificateRequest, EncryptedExtensions};
+use crate::reassembly::Message;
 use crate::schedule::{
-    ExporterSecret, FinishedKey, FinishedMatched, MainSecret, TrafficSecret, Transcript,
+    ApplicationSecret, ExporterSecret, FinishedKey, FinishedMatched, MainSecret, Transcript,
 };
 use crate::state::{Confirmed, Next, State, Transition};
+use crate::summary::Fact;
 use crate::{Error, MessageKind, Side, auth};
-use kem_suite::KeyAlgorithm;
 
 /// What every state after `ClientHello` holds.
 struct Handshake {
     config: ServerConfig,
     transcript: Transcript,
+    server_name: Option<ServerName<'static>>,
+    alpn: Option<Box<[u8]>>,
     wants_tickets: bool,
 }
 
 impl Handshake {
     /// Adds the ALPN protocol to a mode's own extensions.
-    fn send_extensions(&mut self, extensions: EncryptedExtensions<'_>, channel: &mut Channel) {
-        let alpn = channel.summary.alpn.clone();
+    fn send_extensions(&mut self, extensions: EncryptedExtensions<'_>, cx: &mut Context<'_>) {
         let extensions = EncryptedExtensions {
-            alpn: alpn.as_deref(),
+            alpn: self.alpn.as_deref(),
             ..extensions
         };
-        channel.send(&extensions, &mut self.transcript);
+        cx.send(&extensions, &mut self.transcript);
     }
 
     /// Asks for a certificate of our own kind, if we ask at all.
-    fn request_certificate(&mut self, by_kem: bool, channel: &mut Channel) -> bool {
+    fn request_certificate(&mut self, method: Method, cx: &mut Context<'_>) -> bool {
         let config = &self.config.0;
         let request = CertificateRequest {
-            schemes: match by_kem {
-                true => &config.kem_schemes,
-                false => &config.signature_schemes,
+            schemes: match method {
+                Method::Kem => &config.kem_schemes,
+                Method::Signature => &config.signature_schemes,
             },
             certificate_schemes: &config.settings.certificate_schemes,
         };
         if config.client_auth.is_some() {
-            channel.send(&request, &mut self.transcript);
+            cx.send(&request, &mut self.transcript);
         }
         config.client_auth.is_some()
     }
@@ -67,11 +72,11 @@ impl Handshake {
     fn read_certificate(
         &mut self,
         message: Message<'_>,
-        by_kem: bool,
-        channel: &mut Channel,
+        method: Method,
+        cx: &mut Context<'_>,
     ) -> Result<Option<ClaimedIdentity>, Error> {
-        let chain = auth::read_certificate(message, &mut self.transcript, channel)?;
-        self.config.0.check_client(&chain, by_kem, channel)
+        let chain = auth::read_certificate(message, &mut self.transcript, cx)?;
+        self.config.0.check_client(&chain, method, cx)
     }
 
     /// Sends our `Finished` in a mode where it comes before the client's.
@@ -79,13 +84,16 @@ impl Handshake {
         &mut self,
         key: FinishedKey,
         main: MainSecret,
-        channel: &mut Channel,
+        may_write: MayWrite,
+        cx: &mut Context<'_>,
     ) -> Result<FinalSecrets, Error> {
-        auth::send_finished(key, &mut self.transcript, channel);
+        auth::send_finished(key, &mut self.transcript, cx);
         let hash = self.transcript.hash();
-        channel.set_write_key(main.traffic(Side::Server, &hash))?;
+        cx.write_data_with(main.traffic(Side::Server, &hash), may_write)?;
+        let client_traffic = main.traffic(Side::Client, &hash);
+        cx.foresee_reading_with(&client_traffic);
         Ok(FinalSecrets {
-            client_traffic: main.traffic(Side::Client, &hash),
+            client_traffic,
             exporter: main.exporter(&hash),
             main,
         })
@@ -93,20 +101,22 @@ impl Handshake {
 
     /// Ends the handshake. The transcript holds both `Finished` messages.
     fn confirm(
-        self,
+        mut self,
         evidence: FinishedMatched,
         origin: Origin,
         (main, exporter): (MainSecret, ExporterSecret),
-        channel: &mut Channel,
+        cx: &mut Context<'_>,
     ) -> Transition {
-        channel.summary.client_algorithm = origin.client.as_ref().map(|client| client.algorithm());
-        let confirmed = Confirmed::new(evidence, origin.client.clone(), exporter, channel);
+        cx.report(Fact::ClientAlgorithm(
+            origin.client.as_ref().map(|client| client.algorithm()),
+        ));
+        let confirmed = Confirmed::new(evidence, origin.client.clone(), exporter, cx);
         if let Some(keys) = &self.config.0.ticket_keys
             && self.wants_tickets
-            && !channel.closed
+            && !cx.is_closed()
         {
             let secret = main.into_resumption(&self.transcript.hash());
-            ticket::issue(keys, &origin, &secret, channel)?;
+            ticket::issue(keys, self.server_name.as_ref(), &origin, &secret, cx)?;
         }
         Ok(Next::Done(confirmed))
     }
@@ -115,7 +125,7 @@ impl Handshake {
 /// What the server's `Finished` fixes, when that comes first.
 struct FinalSecrets {
     main: MainSecret,
-    client_traffic: TrafficSecret,
+    client_traffic: ApplicationSecret,
     exporter: ExporterSecret,
 }
 
@@ -123,12 +133,12 @@ struct FinalSecrets {
 fn fresh_origin(
     server_algorithm: KeyAlgorithm,
     client: Option<ClaimedIdentity>,
-    channel: &Channel,
+    cx: &Context<'_>,
 ) -> Origin {
     Origin {
         server_algorithm,
         client: client.map(ClaimedIdentity::into_identity),
-        authenticated_at_millis: channel.unix_millis(),
+        authenticated_at_millis: cx.unix_millis(),
     }
 }
 
@@ -146,15 +156,10 @@ impl State for AwaitLastFinished {
         &[MessageKind::Finished]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let (mut handshake, secrets) = (self.handshake, self.secrets);
         let (matched, aligned) = auth::read_finished(message, self.key, &mut handshake.transcript)?;
-        channel.set_read_key(secrets.client_traffic, aligned)?;
-        handshake.confirm(
-            matched,
-            self.origin,
-            (secrets.main, secrets.exporter),
-            channel,
-        )
+        cx.read_data_with(secrets.client_traffic, aligned)?;
+        handshake.confirm(matched, self.origin, (secrets.main, secrets.exporter), cx)
     }
 }

@@ -1,14 +1,11 @@
 //! The choices that a server makes from a `ClientHello`.
 
-use alloc::boxed::Box;
-use alloc::vec::Vec;
-
 use kem_certs::pki_types::ServerName;
 use kem_certs::{PrivateKey, Purpose};
 use kem_suite::Group;
 
 use super::config::ServerSettings;
-use crate::channel::Channel;
+use crate::context::Context;
 use crate::identity::{OwnIdentity, choose, is_kem};
 use crate::msgs::ClientHello;
 use crate::{CipherSuite, Error, Incompatibility, Violation};
@@ -50,10 +47,10 @@ pub(super) fn group(config: &ServerSettings, hello: &ClientHello<'_>) -> Result<
     Ok(at_hand.unwrap_or(best))
 }
 
-pub(super) fn alpn(
-    config: &ServerSettings,
+pub(super) fn alpn<'a>(
+    config: &'a ServerSettings,
     hello: &ClientHello<'_>,
-) -> Result<Option<Box<[u8]>>, Error> {
+) -> Result<Option<&'a [u8]>, Error> {
     let ours = &config.settings.alpn;
     let Some(theirs) = hello.extras.alpn.as_ref().filter(|_| !ours.is_empty()) else {
         return Ok(None);
@@ -61,60 +58,55 @@ pub(super) fn alpn(
     let common = ours
         .iter()
         .find(|name| theirs.iter().any(|offered| offered == *name));
-    Ok(Some(common.ok_or(Incompatibility::Alpn)?.as_slice().into()))
+    Ok(Some(common.ok_or(Incompatibility::Alpn)?))
 }
 
-/// The credentials for a server name. If none covers it, all are tried, so that the client can
-/// tell its user which names there are, or match its pin.
-pub(super) fn credentials<'a>(
-    config: &'a ServerSettings,
-    server_name: Option<&'a ServerName<'_>>,
-) -> impl Iterator<Item = &'a OwnIdentity> {
-    let identities = &config.settings.identities;
-    let served = server_name.filter(|name| {
-        identities.len() > 1 && identities.iter().any(|own| own.credential.covers(name))
-    });
-    let identities = identities.iter();
-    identities.filter(move |own| served.is_none_or(|name| own.credential.covers(name)))
+/// The `ClientHello` that is answered, and what has been settled before the mode is.
+pub(super) struct Terms<'a, 'hello> {
+    pub(super) config: &'a ServerSettings,
+    pub(super) hello: &'a ClientHello<'hello>,
+    pub(super) suite: CipherSuite,
+    pub(super) server_name: Option<&'a ServerName<'static>>,
+    pub(super) alpn: Option<&'a [u8]>,
+    pub(super) identities: &'a [OwnIdentity],
 }
 
-/// The credential to send, and the scheme under which the client accepts it.
-pub(super) fn credential(
-    config: &ServerSettings,
-    hello: &ClientHello<'_>,
-    channel: &Channel,
-) -> Result<(OwnIdentity, u16), Error> {
-    let wishes = &hello.extras.wishes;
-    wishes.schemes.ok_or(Violation::MissingExtension)?;
-    let served: Vec<_> = credentials(config, channel.summary.server_name.as_ref()).collect();
-    let chosen = choose(
-        served.iter().copied().enumerate(),
-        wishes,
-        Purpose::Server,
-        channel.unix_time(),
-    );
-    let (index, scheme) = chosen.ok_or(Incompatibility::Authentication)?;
-    Ok((served[index].clone(), scheme))
-}
+impl Terms<'_, '_> {
+    fn covers(&self, own: &OwnIdentity) -> bool {
+        self.server_name
+            .is_none_or(|name| own.credential.covers(name))
+    }
 
-/// The private key for a client's `stored_auth_key`, if we hold it for this server name.
-pub(super) fn stored_key(
-    config: &ServerSettings,
-    fingerprint: &[u8],
-    channel: &Channel,
-) -> Option<PrivateKey> {
-    let fingerprint: &[u8; 32] = fingerprint.try_into().ok()?;
-    let server_name = channel.summary.server_name.as_ref();
-    let certified = config.settings.identities.iter().find(|own| {
-        own.fingerprint == *fingerprint
-            && server_name.is_none_or(|name| own.credential.covers(name))
-    });
-    let key = match certified {
-        Some(own) => own.key.clone(),
-        None => config
-            .pdk_keys
-            .as_ref()?
-            .find(fingerprint, server_name, channel.now)?,
-    };
-    is_kem(key.algorithm()).then_some(key)
+    /// The credentials for the server name, with their indices. If none covers it, all are tried,
+    /// so that the client can tell its user which names there are, or match its pin.
+    pub(super) fn credentials(&self) -> impl Iterator<Item = (usize, &OwnIdentity)> {
+        let is_served =
+            self.identities.len() > 1 && self.identities.iter().any(|own| self.covers(own));
+        let identities = self.identities.iter().enumerate();
+        identities.filter(move |(_, own)| !is_served || self.covers(own))
+    }
+
+    /// The credential to send, and the scheme under which the client accepts it.
+    pub(super) fn credential(&self, cx: &Context<'_>) -> Result<(&OwnIdentity, u16), Error> {
+        let wishes = &self.hello.extras.wishes;
+        wishes.schemes.ok_or(Violation::MissingExtension)?;
+        let chosen = choose(self.credentials(), wishes, Purpose::Server, cx.unix_time());
+        let (index, scheme) = chosen.ok_or(Incompatibility::Authentication)?;
+        Ok((&self.identities[index], scheme))
+    }
+
+    /// The private key for a client's `stored_auth_key`, if we hold it for this server name.
+    pub(super) fn stored_key(&self, fingerprint: &[u8], cx: &Context<'_>) -> Option<PrivateKey> {
+        let fingerprint: &[u8; 32] = fingerprint.try_into().ok()?;
+        let mut identities = self.identities.iter();
+        let key = match identities.find(|own| own.fingerprint == *fingerprint && self.covers(own)) {
+            Some(own) => own.key.clone(),
+            None => self
+                .config
+                .pdk_keys
+                .as_ref()?
+                .find(fingerprint, self.server_name, cx.now())?,
+        };
+        is_kem(key.algorithm()).then_some(key)
+    }
 }

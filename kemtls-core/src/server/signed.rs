@@ -4,44 +4,61 @@ use alloc::boxed::Box;
 
 use kem_suite::KeyAlgorithm;
 
-use super::hello::{Acknowledged, Reply, read_after_early_records};
+use super::hello::{Acknowledged, Reply};
 use super::ticket::{Origin, Redeemed};
 use super::{AwaitLastFinished, FinalSecrets, Handshake, fresh_origin};
-use crate::channel::Channel;
-use crate::identity::{ClaimedIdentity, OwnIdentity};
-use crate::msgs::{Aligned, CachedCertificate, EncryptedExtensions, Message};
-use crate::schedule::HandshakeSecret;
+use crate::context::{Context, MayWrite};
+use crate::identity::{ClaimedIdentity, Method, OwnIdentity};
+use crate::msgs::{CachedCertificate, EncryptedExtensions};
+use crate::reassembly::{Aligned, Message};
+use crate::schedule::{FinishedKey, HandshakeSecret, TrafficSecrets};
 use crate::state::{State, Transition, await_next};
-use crate::{Error, MessageKind, Mode, OfferStatus, Side, auth};
+use crate::summary::Fact;
+use crate::{Error, MessageKind, Mode, auth};
+
+/// RFC 9846 section 4.5.3.
+pub(super) struct FinishedKeys {
+    client: FinishedKey,
+    server: FinishedKey,
+}
+
+impl FinishedKeys {
+    pub(super) fn of(traffic: &TrafficSecrets) -> Self {
+        Self {
+            client: traffic.client.finished_key(),
+            server: traffic.server.finished_key(),
+        }
+    }
+}
 
 pub(super) fn begin(
     mut handshake: Handshake,
-    secret: HandshakeSecret,
+    secrets: (HandshakeSecret, FinishedKeys),
     (own, scheme): (&OwnIdentity, u16),
     cached: bool,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Transition {
-    let asked = handshake.request_certificate(false, channel);
+    let server_algorithm = own.key.algorithm();
+    let asked = handshake.request_certificate(Method::Signature, cx);
     let transcript = &mut handshake.transcript;
     if cached {
-        channel.summary.mode = Some(Mode::Tls13Cached);
-        channel.send(&CachedCertificate(&own.certificate.hash), transcript);
+        cx.report(Fact::Mode(Mode::Tls13Cached, server_algorithm));
+        cx.send(&CachedCertificate(&own.certificate.hash), transcript);
     } else {
-        channel.summary.mode = Some(Mode::Tls13);
-        auth::send_certificate(Some(own), transcript, channel);
+        cx.report(Fact::Mode(Mode::Tls13, server_algorithm));
+        auth::send_certificate(Some(own), transcript, cx);
     }
-    auth::send_signature(&own.key, scheme, transcript, channel)?;
-    let flight = ClientFlight::after_finished(handshake, secret, channel)?;
-    let server_algorithm = own.key.algorithm();
-    // What we write now could be read by a client that never shows its certificate.
-    channel.writable = !asked;
-    match asked {
-        true => await_next(AwaitCertificate {
-            flight,
-            server_algorithm,
-        }),
-        false => flight.await_finished(fresh_origin(server_algorithm, None, channel), channel),
+    auth::send_signature(&own.key, scheme, transcript, cx)?;
+    if !asked {
+        let flight = ClientFlight::after_finished(handshake, secrets, MayWrite::Now, cx)?;
+        return flight.await_finished(fresh_origin(server_algorithm, None, cx));
     }
+    // What we wrote now could be read by a client that never shows its certificate.
+    let flight = ClientFlight::after_finished(handshake, secrets, MayWrite::OnceConfirmed, cx)?;
+    await_next(AwaitCertificate {
+        flight,
+        server_algorithm,
+    })
 }
 
 pub(super) fn resume(
@@ -49,43 +66,46 @@ pub(super) fn resume(
     reply: Reply,
     ticket: Redeemed,
     aligned: Aligned,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Transition {
-    channel.summary.mode = Some(Mode::Resumed);
-    channel.summary.server_algorithm = Some(ticket.origin.server_algorithm);
-    let acknowledged = Acknowledged::Ticket(ticket.index);
-    let (secret, client_key) =
-        reply.send(Some(ticket.early), acknowledged, &mut handshake, channel)?;
-    let declined_early_data = channel.summary.early_data != OfferStatus::NotOffered;
-    let follows_hello = declined_early_data && !channel.summary.hello_retry;
-    read_after_early_records(client_key, follows_hello, aligned, channel)?;
-    handshake.send_extensions(EncryptedExtensions::default(), channel);
-    let flight = ClientFlight::after_finished(handshake, secret, channel)?;
-    channel.writable = true;
-    flight.await_finished(ticket.origin, channel)
+    cx.report(Fact::Mode(Mode::Resumed, ticket.origin.server_algorithm));
+    let (acknowledged, first) = (Acknowledged::Ticket(ticket.index), reply.after_declining);
+    let (secret, traffic) = reply.send(Some(ticket.early), acknowledged, &mut handshake, cx)?;
+    let secrets = (secret, FinishedKeys::of(&traffic));
+    cx.write_with(traffic.server)?;
+    cx.read_with(traffic.client, first, aligned)?;
+    handshake.send_extensions(EncryptedExtensions::default(), cx);
+    ClientFlight::after_finished(handshake, secrets, MayWrite::Now, cx)?
+        .await_finished(ticket.origin)
 }
 
 /// What is carried through the client's flight.
 struct ClientFlight {
     handshake: Handshake,
+    key: FinishedKey,
     secrets: FinalSecrets,
 }
 
 impl ClientFlight {
     fn after_finished(
         mut handshake: Handshake,
-        secret: HandshakeSecret,
-        channel: &mut Channel,
+        (secret, keys): (HandshakeSecret, FinishedKeys),
+        may_write: MayWrite,
+        cx: &mut Context<'_>,
     ) -> Result<Self, Error> {
-        let key = channel.finished_key_of(Side::Server)?;
-        let secrets = handshake.finish_first(key, secret.mix_client_kem(None), channel)?;
-        Ok(Self { handshake, secrets })
+        let secrets =
+            handshake.finish_first(keys.server, secret.mix_client_kem(None), may_write, cx)?;
+        Ok(Self {
+            handshake,
+            key: keys.client,
+            secrets,
+        })
     }
 
-    fn await_finished(self, origin: Origin, channel: &Channel) -> Transition {
+    fn await_finished(self, origin: Origin) -> Transition {
         await_next(AwaitLastFinished {
             handshake: self.handshake,
-            key: channel.finished_key_of(Side::Client)?,
+            key: self.key,
             secrets: self.secrets,
             origin,
         })
@@ -102,15 +122,18 @@ impl State for AwaitCertificate {
         &[MessageKind::Certificate]
     }
 
-    fn handle(self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let (mut flight, server_algorithm) = (self.flight, self.server_algorithm);
-        match flight.handshake.read_certificate(message, false, channel)? {
+        match flight
+            .handshake
+            .read_certificate(message, Method::Signature, cx)?
+        {
             Some(client) => await_next(AwaitCertificateVerify {
                 flight,
                 server_algorithm,
                 client,
             }),
-            None => flight.await_finished(fresh_origin(server_algorithm, None, channel), channel),
+            None => flight.await_finished(fresh_origin(server_algorithm, None, cx)),
         }
     }
 }
@@ -126,10 +149,10 @@ impl State for AwaitCertificateVerify {
         &[MessageKind::CertificateVerify]
     }
 
-    fn handle(mut self: Box<Self>, message: Message<'_>, channel: &mut Channel) -> Transition {
+    fn handle(mut self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let transcript = &mut self.flight.handshake.transcript;
-        auth::read_signature(message, &self.client.key, transcript, channel)?;
-        let origin = fresh_origin(self.server_algorithm, Some(self.client), channel);
-        self.flight.await_finished(origin, channel)
+        auth::read_signature(message, &self.client.key, transcript, cx)?;
+        let origin = fresh_origin(self.server_algorithm, Some(self.client), cx);
+        self.flight.await_finished(origin)
     }
 }

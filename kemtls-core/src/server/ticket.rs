@@ -6,10 +6,10 @@ use kem_certs::pki_types::ServerName;
 use kem_suite::KeyAlgorithm;
 
 use super::config::ServerSettings;
-use super::negotiate;
-use crate::channel::Channel;
-use crate::identity::{is_kem, load_algorithm, schemes};
-use crate::msgs::{ClientHello, NewSessionTicket, Put, Reader};
+use super::negotiate::Terms;
+use crate::context::Context;
+use crate::identity::{Method, is_kem, load_algorithm, schemes};
+use crate::msgs::{NewSessionTicket, Put, Reader};
 use crate::schedule::{EarlySecret, ResumptionSecret, Secret, Transcript};
 use crate::{CipherSuite, Error, MessageKind, PeerIdentity, TicketKeys, Violation};
 
@@ -45,23 +45,24 @@ fn name_bytes<'a>(server_name: Option<&'a ServerName<'_>>) -> &'a [u8] {
 /// Sends one ticket, unless the client's chain is too long to carry in it.
 pub(super) fn issue(
     keys: &TicketKeys,
+    server_name: Option<&ServerName<'_>>,
     origin: &Origin,
     secret: &ResumptionSecret,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Result<(), Error> {
-    let now = channel.unix_millis();
+    let now = cx.unix_millis();
     let mut contents = Vec::new();
-    contents.put_bytes::<1>(name_bytes(channel.summary.server_name.as_ref()));
+    contents.put_bytes::<1>(name_bytes(server_name));
     contents.put_bytes::<1>(origin.server_algorithm.name().as_bytes());
     contents.put_nested::<3>(|out| origin.client.iter().for_each(|client| client.store(out)));
     contents.extend(origin.authenticated_at_millis.to_be_bytes());
     // A connection issues one ticket, so an empty nonce is unique.
     let contents = secret.psk(&[]).store_with_suite(secret.suite, &contents);
-    let ticket = keys.seal(&contents, now, &mut channel.randomness)?;
+    let ticket = keys.seal(&contents, now, cx.randomness())?;
     let lifetime_seconds = (origin.millis_left(now) / 1000) as u32;
     if ticket.len() <= NewSessionTicket::MAX_TICKET_LEN && lifetime_seconds > 0 {
-        let age_add = u32::from_be_bytes(channel.randomness.array()?);
-        channel.send_untracked(&NewSessionTicket {
+        let age_add = u32::from_be_bytes(cx.randomness().array()?);
+        cx.send_untracked(&NewSessionTicket {
             lifetime_seconds,
             age_add,
             nonce: &[],
@@ -80,13 +81,17 @@ pub(super) struct Redeemed {
 
 /// `before` is the transcript up to this hello. A ticket that we do not honour is no error.
 pub(super) fn redeem(
-    config: &ServerSettings,
-    hello: &ClientHello<'_>,
+    terms: &Terms<'_, '_>,
     hello_bytes: &[u8],
     before: &Transcript,
-    suite: CipherSuite,
-    channel: &mut Channel,
+    cx: &mut Context<'_>,
 ) -> Result<Option<Redeemed>, Error> {
+    let Terms {
+        config,
+        hello,
+        suite,
+        ..
+    } = *terms;
     let keys = config.ticket_keys.as_ref();
     let Some(keys) = keys.filter(|_| hello.extras.wants_tickets()) else {
         return Ok(None);
@@ -99,15 +104,16 @@ pub(super) fn redeem(
         else {
             continue;
         };
-        if ticket.suite.hash() != suite.hash() || !ticket.fits(config, hello, channel) {
+        if ticket.suite.hash() != suite.hash() || !ticket.fits(terms, cx) {
             continue;
         }
         let early = EarlySecret::new(suite, ticket.psk.as_bytes());
         let covered =
             before.hash_with(&hello_bytes[..hello_bytes.len() - hello.extras.binders_len]);
-        let matched = early.binder_key().verify(&covered, offer.binder);
-        matched.ok_or(Violation::BadBinder)?;
-        if ticket.client_is_still_accepted(config, channel) {
+        if !early.binder(&covered).matches(offer.binder) {
+            return Err(Violation::BadBinder.into());
+        }
+        if ticket.client_is_still_accepted(config, cx) {
             return Ok(Some(Redeemed {
                 index,
                 early,
@@ -146,31 +152,28 @@ impl<'a> Contents<'a> {
     ///
     /// The server's key itself is the client's to check, so that servers with different keys can
     /// honour each other's tickets.
-    fn fits(&self, config: &ServerSettings, hello: &ClientHello<'_>, channel: &Channel) -> bool {
-        let left = self.origin.millis_left(channel.unix_millis());
-        let server_name = channel.summary.server_name.as_ref();
+    fn fits(&self, terms: &Terms<'_, '_>, cx: &Context<'_>) -> bool {
+        let left = self.origin.millis_left(cx.unix_millis());
         let algorithm = self.origin.server_algorithm;
-        let client_accepts = hello.extras.wishes.schemes.is_none_or(|listed| {
+        let client_accepts = terms.hello.extras.wishes.schemes.is_none_or(|listed| {
             let mut schemes = schemes(algorithm).into_iter();
             schemes.any(|scheme| listed.contains(scheme))
         });
-        let we_still_offer = (is_kem(algorithm) && config.pdk_keys.is_some())
-            || negotiate::credentials(config, server_name)
-                .any(|own| is_kem(own.key.algorithm()) == is_kem(algorithm));
+        let we_still_offer = (is_kem(algorithm) && terms.config.pdk_keys.is_some())
+            || terms
+                .credentials()
+                .any(|(_, own)| Method::of(own.key.algorithm()) == Method::of(algorithm));
         (1..=AUTHENTICATION_LIFETIME_MILLIS + CLOCK_SKEW_MILLIS).contains(&left)
-            && self.server_name == name_bytes(server_name)
+            && self.server_name == name_bytes(terms.server_name)
             && client_accepts
             && we_still_offer
     }
 
-    fn client_is_still_accepted(&self, config: &ServerSettings, channel: &mut Channel) -> bool {
+    fn client_is_still_accepted(&self, config: &ServerSettings, cx: &mut Context<'_>) -> bool {
         let Some(client) = &self.origin.client else {
             return !config.requires_client_certificate();
         };
-        let by_kem = is_kem(client.algorithm());
-        matches!(
-            config.check_client(client.chain(), by_kem, channel),
-            Ok(Some(_))
-        )
+        let method = Method::of(client.algorithm());
+        matches!(config.check_client(client.chain(), method, cx), Ok(Some(_)))
     }
 }

@@ -11,10 +11,12 @@ use kem_certs::pki_types::CertificateDer;
 use kem_suite::{Entropy, Group, SystemEntropy};
 
 use super::{pki, take_output};
-use crate::channel::Channel;
+use crate::context::{Context, Endpoint, MayWrite};
 use crate::msgs::{Certificate, CertificateRequest, ClientOffer, EncryptedExtensions, ServerHello};
 use crate::random::Randomness;
+use crate::record::Records;
 use crate::schedule::{HandshakeSecret, Transcript};
+use crate::transport::Intent;
 use crate::{
     CipherSuite, ClientConfig, Connection, ConnectionOptions, Dialect, Error, ServerConfig, Side,
     auth,
@@ -29,22 +31,26 @@ fn forge(
     [server_chain, client_chain]: [&[CertificateDer<'static>]; 2],
     coins: [&[u8]; 2],
 ) -> Result<([Vec<u8>; 2], Vec<u8>), Error> {
-    let [client, server] = &mut [Side::Client, Side::Server].map(|side| {
-        Channel::new(
-            side,
-            settings,
-            Randomness::Scripted(coins[side as usize].to_vec().into()),
+    let mut ends = [Side::Client, Side::Server].map(|side| {
+        let script = Randomness::Scripted(coins[side as usize].to_vec().into());
+        (
+            Endpoint::new(side, settings, None, script),
+            Records::new(&settings.limits),
         )
     });
+    let mut contexts = ends
+        .each_mut()
+        .map(|(endpoint, records)| Context::new(endpoint, records));
+    let [client, server] = &mut contexts;
     let public_key = |chain: &[CertificateDer<'_>]| PublicKey::of_certificate(&chain[0]).unwrap();
     let schemes = &crate::identity::scheme_list(settings.peer_algorithms.iter().copied());
     let certificate_schemes = &settings.certificate_schemes;
     let transcript = &mut Transcript::new(SUITE.hash());
 
-    let session_id = &client.randomness.array::<32>()?;
-    let share = client.randomness.key_share(GROUP)?;
+    let session_id = &client.randomness().array::<32>()?;
+    let share = client.randomness().key_share(GROUP)?;
     let offer = ClientOffer {
-        random: &client.randomness.array()?,
+        random: &client.randomness().array()?,
         session_id,
         cipher_suites: &[SUITE],
         server_name: Some("localhost"),
@@ -61,11 +67,14 @@ fn forge(
         wants_tickets: false,
         ticket: None,
     };
-    client.outgoing.is_first_hello = true;
+    client.announce(Intent::FirstHelloFollows)?;
+    server.announce(Intent::HelloReceived {
+        has_session_id: true,
+    })?;
     client.send(&offer, transcript);
-    let (key_share, ephemeral) = GROUP.respond(share.as_bytes(), &mut server.randomness)?;
+    let (key_share, ephemeral) = GROUP.respond(share.as_bytes(), server.randomness())?;
     let hello = ServerHello {
-        random: &server.randomness.array()?,
+        random: &server.randomness().array()?,
         session_id,
         cipher_suite: SUITE.code(),
         group: GROUP.code(),
@@ -78,10 +87,8 @@ fn forge(
 
     let secret = HandshakeSecret::from_ephemeral(SUITE, ephemeral.as_bytes());
     let keys = secret.traffic(&transcript.hash());
-    for (channel, key) in [(&mut *client, keys.client), (&mut *server, keys.server)] {
-        channel.outgoing.owes_change_cipher_spec = true;
-        channel.set_write_key(key)?;
-    }
+    client.write_with(keys.client)?;
+    server.write_with(keys.server)?;
     server.send(&EncryptedExtensions::default(), transcript);
     server.send(
         &CertificateRequest {
@@ -97,8 +104,8 @@ fn forge(
         client,
     )?);
     let keys = secret.traffic(&transcript.hash());
-    client.set_write_key(keys.client)?;
-    server.set_write_key(keys.server)?;
+    client.write_with(keys.client)?;
+    server.write_with(keys.server)?;
     client.send(&Certificate(client_chain), transcript);
     let main = secret.mix_client_kem(Some(auth::send_encapsulation(
         &public_key(client_chain),
@@ -106,18 +113,18 @@ fn forge(
         server,
     )?));
 
+    drop(contexts);
     let mut sent = [Vec::new(), Vec::new()];
-    for (channel, words) in [(client, b"I confess"), (server, b"So do I.\n")] {
+    for ((endpoint, records), words) in ends.iter_mut().zip([b"I confess", b"So do I.\n"]) {
         // Real peers end a record where they have to wait.
-        channel.outgoing.seal_flight()?;
-        auth::send_finished(
-            main.finished_key(channel.side, Dialect::Draft),
-            transcript,
-            channel,
-        );
-        channel.set_write_key(main.traffic(channel.side, &transcript.hash()))?;
-        channel.send_data(words)?;
-        sent[channel.side as usize] = channel.outgoing.pending().to_vec();
+        records.outgoing.seal_flight()?;
+        let side = endpoint.side;
+        let mut cx = Context::new(endpoint, records);
+        auth::send_finished(main.finished_key(side, Dialect::Draft), transcript, &mut cx);
+        cx.write_data_with(main.traffic(side, &transcript.hash()), MayWrite::Now)?;
+        drop(cx);
+        records.send_data(words, endpoint)?;
+        sent[side as usize] = records.outgoing.pending().to_vec();
     }
     Ok((sent, main.exporter(&transcript.hash()).as_bytes().to_vec()))
 }
@@ -158,7 +165,7 @@ fn a_transcript_made_from_public_keys_alone_equals_a_real_one() {
         &config.require_client_certificate(verifier).build().unwrap(),
         ConnectionOptions::new(),
     );
-    server.machine.channel.randomness = script(Side::Server);
+    server.machine.endpoint.randomness = script(Side::Server);
 
     for (mut real, words) in [(client.unwrap(), b"I confess"), (server, b"So do I.\n")] {
         let side = real.side();

@@ -3,6 +3,7 @@
 
 mod deniability;
 mod impostors;
+mod packets;
 mod rfc8448;
 mod traces;
 
@@ -100,10 +101,10 @@ fn a_key_is_updated_before_the_limit_of_its_aead() {
     let [mut client, mut server] = ends;
     let limit = crate::CipherSuite::Aes128GcmSha256.records_per_key();
     fn writing(end: &mut Connection) -> &mut RecordCipher {
-        end.machine.channel.outgoing.cipher.as_mut().unwrap()
+        end.records.outgoing.cipher.as_mut().unwrap()
     }
     writing(&mut client).sequence = limit - 3;
-    let opener = &mut server.machine.channel.opener;
+    let opener = &mut server.records.opener;
     let mut reading = opener
         .set_cipher(RecordCipher::new(writing(&mut client).secret.updated()).unwrap())
         .unwrap();

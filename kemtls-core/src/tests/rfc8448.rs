@@ -68,10 +68,7 @@ fn derive_secrets(trace: &Value) -> HashMap<String, TrafficSecret> {
             let early = EarlySecret::new(SUITE, &bytes(psk));
             let hello = bytes(&trace["messages"]["client_hello"]);
             let covered = Transcript::new(SUITE.hash()).hash_with(&hello[..hello.len() - 35]);
-            assert_eq!(
-                early.binder_key().sign(&covered).as_bytes(),
-                expected("binder")
-            );
+            assert_eq!(early.binder(&covered).as_bytes(), expected("binder"));
             secrets.insert(
                 "client_early".to_owned(),
                 early.early_data_traffic(&through("client_hello")),
@@ -87,13 +84,13 @@ fn derive_secrets(trace: &Value) -> HashMap<String, TrafficSecret> {
     ] {
         let before = transcript(trace, &format!("{name}_finished"), false).hash();
         assert_eq!(
-            secret.finished_key().sign(&before).as_bytes(),
+            secret.finished_key().verify_data(&before).as_bytes(),
             expected(&format!("{name}_verify_data"))
         );
         secrets.insert(format!("{name}_handshake"), secret);
         secrets.insert(
             format!("{name}_application"),
-            main.traffic(side, &through("server_finished")),
+            main.traffic(side, &through("server_finished")).0,
         );
     }
     assert_eq!(

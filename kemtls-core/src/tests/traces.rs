@@ -210,7 +210,7 @@ impl Trace {
             .settings
             .certificate_schemes = CERTIFICATE_SCHEMES.into();
         let mut connection = Connection::server(&config, ConnectionOptions::new());
-        connection.machine.channel.randomness = self.randomness(Side::Server, None);
+        connection.machine.endpoint.randomness = self.randomness(Side::Server, None);
         connection
     }
 
@@ -240,7 +240,7 @@ impl Trace {
             match record["content_type"].as_u64().unwrap() {
                 23 if record["key"] != "c e traffic" => {
                     // The recorded client writes early even after its stored key is declined.
-                    connection.machine.channel.writable = true;
+                    connection.machine.endpoint.may_write = Some(crate::context::MayWrite::Now);
                     assert_ne!(connection.write(&bytes(&record["content"])).unwrap(), 0)
                 }
                 21 => connection.close(),
