@@ -95,7 +95,7 @@ pub(crate) fn read_encapsulation(
 }
 
 /// RFC 9846 section 4.5.2.
-fn signed_content(signer: Side, transcript: &Transcript) -> Vec<u8> {
+fn signed_content(signer: Side, transcript: &mut Transcript) -> Vec<u8> {
     let context: &[u8] = match signer {
         Side::Client => b"TLS 1.3, client CertificateVerify\0",
         Side::Server => b"TLS 1.3, server CertificateVerify\0",

@@ -68,6 +68,12 @@ impl<'a> Context<'a> {
     }
 }
 
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        self.endpoint.randomness.end_step();
+    }
+}
+
 /// Where the state stands.
 impl Context<'_> {
     pub(crate) fn side(&self) -> Side {

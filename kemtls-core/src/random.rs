@@ -24,6 +24,14 @@ impl Randomness {
         Ok(bytes)
     }
 
+    pub(crate) fn end_step(&mut self) {
+        match self {
+            Self::System(source) => source.end_step(),
+            #[cfg(test)]
+            Self::Scripted(_) => {}
+        }
+    }
+
     pub(crate) fn key_share(&mut self, group: Group) -> Result<KeyShare, kem_suite::Error> {
         match self {
             Self::System(source) => source.key_share(group),

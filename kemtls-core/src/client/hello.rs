@@ -32,12 +32,13 @@ pub(crate) fn start(
     cx.report(Fact::ServerName(Some(&server_name)));
     let trust = Trust::new(config, server_name, cx)?;
     let offer = Offer::new(trust, !early_data.is_empty(), cx)?;
-    let hello = offer.encode(None, None, cx)?;
+    let session = offer.shortcut.parts().1;
+    let likely_suite = session.map_or(config.0.settings.cipher_suites[0], |session| session.suite);
+    let mut transcript = Transcript::new(likely_suite.hash());
+    let hello = offer.encode(None, &mut transcript, cx)?;
     cx.announce(Intent::FirstHelloFollows)?;
     cx.send_encoded(&hello);
-    let first_suite = config.0.settings.cipher_suites[0];
-    let transcript = Transcript::starting_with(first_suite.hash(), &hello);
-    offer.send_early_records(early_data, &transcript, cx)?;
+    offer.send_early_records(early_data, &mut transcript, cx)?;
     let attempt = offer.attempt(cx);
     let state = AwaitServerHello {
         offer,
@@ -49,7 +50,8 @@ pub(crate) fn start(
 
 struct AwaitServerHello {
     offer: Offer,
-    /// In the first round it uses the first suite's hash, which the server may not pick.
+    /// In the first round it uses the hash of the session or the first suite, which
+    /// the server may not pick.
     transcript: Transcript,
     round: Round,
 }
@@ -94,7 +96,7 @@ impl AwaitServerHello {
         let suite = CipherSuite::from_code(code).filter(|suite| offered.contains(suite));
         let suite = suite.ok_or(Violation::UnofferedChoice)?;
         match &self.round {
-            Round::First { hello } if suite.hash() != offered[0].hash() => {
+            Round::First { hello } if suite.hash() != self.transcript.function() => {
                 self.transcript = Transcript::starting_with(suite.hash(), hello);
             }
             Round::AfterRetry { suite: promised } if *promised != suite => {
@@ -138,11 +140,10 @@ impl AwaitServerHello {
         let mut transcript = transcript.restart_for_retry();
         transcript.add(message.bytes);
         let hello = offer
-            .encode(retry.cookie, Some(&transcript), cx)
+            .encode(retry.cookie, &mut transcript, cx)
             .map_err(|_| Violation::OversizedCookie)?;
         cx.announce(Intent::SecondHelloFollows)?;
         cx.send_encoded(&hello);
-        transcript.add(&hello);
         await_next(Self {
             offer,
             transcript,

@@ -111,11 +111,11 @@ impl Offer {
         ))
     }
 
-    /// Encodes a hello. After a `HelloRetryRequest`, `before` is the transcript so far.
+    /// Encodes a hello, and adds it to the transcript.
     pub(super) fn encode(
         &self,
         cookie: Option<&[u8]>,
-        before: Option<&Transcript>,
+        transcript: &mut Transcript,
         cx: &Context<'_>,
     ) -> Result<Vec<u8>, Error> {
         let config = &self.trust.config.0;
@@ -157,8 +157,9 @@ impl Offer {
         if hello.len() - HEADER_LEN > usize::from(u16::MAX) {
             return Err(Misuse::HelloTooLong.into());
         }
-        if let Some(session) = session {
-            fill_in_binder(&mut hello, session, before);
+        match session {
+            Some(session) => add_with_binder(&mut hello, session, transcript),
+            None => transcript.add(&hello),
         }
         Ok(hello)
     }
@@ -168,7 +169,7 @@ impl Offer {
     pub(super) fn send_early_records(
         &self,
         data: &[u8],
-        transcript: &Transcript,
+        transcript: &mut Transcript,
         cx: &mut Context<'_>,
     ) -> Result<(), Error> {
         let Shortcut::StoredKey(stored) = &self.shortcut else {
@@ -193,16 +194,14 @@ impl Offer {
 }
 
 /// RFC 9846 section 4.3.11.2.
-fn fill_in_binder(hello: &mut [u8], session: &Session, before: Option<&Transcript>) {
-    let hash = session.suite.hash();
-    let covered = &hello[..hello.len() - ClientOffer::binders_len(hash.len())];
-    let covered = match before {
-        Some(transcript) => transcript.hash_with(covered),
-        None => Transcript::new(hash).hash_with(covered),
-    };
-    let early = EarlySecret::new(session.suite, session.psk.as_bytes());
-    let binder_start = hello.len() - hash.len();
-    hello[binder_start..].copy_from_slice(early.binder(&covered).as_bytes());
+fn add_with_binder(hello: &mut [u8], session: &Session, transcript: &mut Transcript) {
+    let binder_len = session.suite.hash().len();
+    let (covered, binders) = hello.split_at_mut(hello.len() - ClientOffer::binders_len(binder_len));
+    transcript.add_part(covered);
+    let binder = EarlySecret::new(session.suite, session.psk.as_bytes()).binder(&transcript.hash());
+    let start = binders.len() - binder_len;
+    binders[start..].copy_from_slice(binder.as_bytes());
+    transcript.add_part(binders);
 }
 
 impl Shortcut {

@@ -3,7 +3,7 @@
 use subtle::ConstantTimeEq;
 
 use super::hmac::MAX_LABEL_LEN;
-use super::{Hmac, Secret, Transcript, TranscriptHash};
+use super::{Hmac, Secret, TranscriptHash};
 use crate::reassembly::Message;
 use crate::{CipherSuite, Error, KeyStage, MessageKind, Misuse};
 
@@ -132,7 +132,7 @@ impl ExporterSecret {
         }
         let key = self.secret.key();
         let labelled = Secret::new(hash, |out| key.expand(label, hash.of_nothing(), out));
-        let context = Transcript::new(hash).hash_with(context);
+        let context = TranscriptHash::of(hash, context);
         labelled.key().expand(b"exporter", context.as_ref(), out);
         Ok(())
     }

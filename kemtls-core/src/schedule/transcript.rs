@@ -1,12 +1,20 @@
 //! The running hash of the handshake (RFC 9846 section 4.1).
 
 use super::secret::{HashFunction, MAX_HASH_LEN};
-use crate::platform::crypto::Hasher;
+use crate::platform::crypto::{Hasher, digest};
 
 const MESSAGE_HASH: u8 = 254;
 
 #[derive(Clone, Copy)]
 pub(crate) struct TranscriptHash(HashFunction, [u8; MAX_HASH_LEN]);
+
+impl TranscriptHash {
+    pub(crate) fn of(function: HashFunction, bytes: &[u8]) -> Self {
+        let mut hash = [0; MAX_HASH_LEN];
+        digest(function, bytes, &mut hash[..function.len()]);
+        Self(function, hash)
+    }
+}
 
 impl AsRef<[u8]> for TranscriptHash {
     fn as_ref(&self) -> &[u8] {
@@ -17,12 +25,18 @@ impl AsRef<[u8]> for TranscriptHash {
 pub(crate) struct Transcript {
     function: HashFunction,
     hasher: Hasher,
+    /// The hash so far, if it has been asked for.
+    latest: Option<TranscriptHash>,
 }
 
 impl Transcript {
     pub(crate) fn new(function: HashFunction) -> Self {
         let hasher = Hasher::new(function);
-        Self { function, hasher }
+        Self {
+            function,
+            hasher,
+            latest: None,
+        }
     }
 
     pub(crate) fn starting_with(hash: HashFunction, message: &[u8]) -> Self {
@@ -35,30 +49,30 @@ impl Transcript {
     pub(crate) fn add(&mut self, message: &[u8]) {
         #[cfg(fuzzing)]
         if let Some(message) = crate::fuzzing::rewritten(message) {
-            return self.hasher.update(&message);
+            return self.add_part(&message);
         }
-        self.hasher.update(message);
+        self.add_part(message);
     }
 
     pub(crate) fn add_part(&mut self, bytes: &[u8]) {
         self.hasher.update(bytes);
+        self.latest = None;
     }
 
-    pub(crate) fn hash(&self) -> TranscriptHash {
-        self.hash_with(&[])
+    pub(crate) fn function(&self) -> HashFunction {
+        self.function
     }
 
-    /// The hash that the transcript would have after `more`.
-    pub(crate) fn hash_with(&self, more: &[u8]) -> TranscriptHash {
-        let mut longer = self.hasher.clone();
-        longer.update(more);
-        let mut hash = [0; MAX_HASH_LEN];
-        longer.finish(&mut hash[..self.function.len()]);
-        TranscriptHash(self.function, hash)
+    pub(crate) fn hash(&mut self) -> TranscriptHash {
+        *self.latest.get_or_insert_with(|| {
+            let mut hash = [0; MAX_HASH_LEN];
+            self.hasher.clone().finish(&mut hash[..self.function.len()]);
+            TranscriptHash(self.function, hash)
+        })
     }
 
     /// Replaces the first `ClientHello` by its stand-in, ahead of a `HelloRetryRequest`.
-    pub(crate) fn restart_for_retry(self) -> Self {
+    pub(crate) fn restart_for_retry(mut self) -> Self {
         let mut restarted = Self::new(self.function);
         let hash = self.hash();
         restarted.add(&[MESSAGE_HASH, 0, 0, hash.as_ref().len() as u8]);

@@ -119,8 +119,19 @@ impl Round {
             identities: &config.settings.identities,
         };
         cx.report(Fact::Alpn(terms.alpn));
-        let ticket = ticket::redeem(&terms, hello_bytes, &transcript, cx)?;
-        transcript.add(hello_bytes);
+        let ticket = match hello.extras.binders_len {
+            0 => {
+                transcript.add(hello_bytes);
+                None
+            }
+            binders_len => {
+                let (covered, binders) = hello_bytes.split_at(hello_bytes.len() - binders_len);
+                transcript.add_part(covered);
+                let ticket = ticket::redeem(&terms, &transcript.hash(), cx)?;
+                transcript.add_part(binders);
+                ticket
+            }
+        };
         let handshake = Handshake {
             config: self.config.clone(),
             transcript,

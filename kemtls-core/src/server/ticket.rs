@@ -10,7 +10,7 @@ use super::negotiate::Terms;
 use crate::context::Context;
 use crate::identity::{Method, is_kem, load_algorithm, schemes};
 use crate::msgs::{NewSessionTicket, Put, Reader};
-use crate::schedule::{EarlySecret, ResumptionSecret, Secret, Transcript};
+use crate::schedule::{EarlySecret, ResumptionSecret, Secret, TranscriptHash};
 use crate::{CipherSuite, Error, MessageKind, PeerIdentity, TicketKeys, Violation};
 
 /// How long resumption can stand in for a handshake with certificates.
@@ -79,11 +79,10 @@ pub(super) struct Redeemed {
     pub(super) origin: Origin,
 }
 
-/// `before` is the transcript up to this hello. A ticket that we do not honour is no error.
+/// `covered` is the transcript up to the binders. A ticket that we do not honour is no error.
 pub(super) fn redeem(
     terms: &Terms<'_, '_>,
-    hello_bytes: &[u8],
-    before: &Transcript,
+    covered: &TranscriptHash,
     cx: &mut Context<'_>,
 ) -> Result<Option<Redeemed>, Error> {
     let Terms {
@@ -108,9 +107,7 @@ pub(super) fn redeem(
             continue;
         }
         let early = EarlySecret::new(suite, ticket.psk.as_bytes());
-        let covered =
-            before.hash_with(&hello_bytes[..hello_bytes.len() - hello.extras.binders_len]);
-        if !early.binder(&covered).matches(offer.binder) {
+        if !early.binder(covered).matches(offer.binder) {
             return Err(Violation::BadBinder.into());
         }
         if ticket.client_is_still_accepted(config, cx) {

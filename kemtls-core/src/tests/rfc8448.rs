@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{bytes, open, read_json};
 use crate::record::{ContentType, RecordCipher};
-use crate::schedule::{EarlySecret, HandshakeSecret, TrafficSecret, Transcript};
+use crate::schedule::{EarlySecret, HandshakeSecret, TrafficSecret, Transcript, TranscriptHash};
 use crate::{CipherSuite, Side};
 
 const SUITE: CipherSuite = CipherSuite::Aes128GcmSha256;
@@ -67,7 +67,7 @@ fn derive_secrets(trace: &Value) -> HashMap<String, TrafficSecret> {
         Some(psk) => {
             let early = EarlySecret::new(SUITE, &bytes(psk));
             let hello = bytes(&trace["messages"]["client_hello"]);
-            let covered = Transcript::new(SUITE.hash()).hash_with(&hello[..hello.len() - 35]);
+            let covered = TranscriptHash::of(SUITE.hash(), &hello[..hello.len() - 35]);
             assert_eq!(early.binder(&covered).as_bytes(), expected("binder"));
             secrets.insert(
                 "client_early".to_owned(),
