@@ -39,7 +39,7 @@ pub(super) enum Shortcut {
 pub(super) struct StoredKeyOffer {
     pub(super) server: PeerIdentity,
     ciphertext: Vec<u8>,
-    pub(super) shared: SharedSecret,
+    pub(super) shared: Box<SharedSecret>,
     /// The credential in the early `Certificate`.
     pub(super) early_identity: Option<usize>,
     pub(super) early_data_time: Option<u64>,
@@ -237,7 +237,7 @@ impl Shortcut {
             return Ok(Self::StoredKey(StoredKeyOffer {
                 server: stored.identity().clone(),
                 ciphertext,
-                shared,
+                shared: Box::new(shared),
                 early_identity: config.early_identity(cx).filter(|_| sends_certificate),
                 early_data_time: (has_early_data && !one_packet).then(|| cx.unix_millis()),
             }));

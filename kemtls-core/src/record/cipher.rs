@@ -1,5 +1,6 @@
 //! Protects the records of one direction under one key (RFC 9846 sections 5.2 and 5.3).
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use zeroize::Zeroizing;
@@ -13,7 +14,7 @@ const NONCE_LEN: usize = 12;
 
 pub(crate) struct RecordCipher {
     key: AeadKey,
-    iv: Zeroizing<[u8; NONCE_LEN]>,
+    iv: Box<Zeroizing<[u8; NONCE_LEN]>>,
     pub(crate) sequence: u64,
     pub(crate) secret: TrafficSecret,
 }
@@ -22,8 +23,8 @@ impl RecordCipher {
     pub(crate) fn new(secret: TrafficSecret) -> Result<Self, Error> {
         let mut key_bytes = Zeroizing::new([0; 32]);
         let key_bytes = &mut key_bytes[..secret.suite.key_len()];
-        let mut iv = Zeroizing::new([0; NONCE_LEN]);
-        secret.expand_key_and_iv(key_bytes, &mut *iv);
+        let mut iv = Box::new(Zeroizing::new([0; NONCE_LEN]));
+        secret.expand_key_and_iv(key_bytes, &mut **iv);
         Ok(Self {
             key: AeadKey::new(secret.suite, key_bytes).ok_or(Error::Encryption)?,
             iv,
@@ -37,7 +38,7 @@ impl RecordCipher {
     }
 
     fn nonce(&self) -> [u8; NONCE_LEN] {
-        let mut nonce = *self.iv;
+        let mut nonce = **self.iv;
         let tail = nonce[NONCE_LEN - 8..].iter_mut();
         tail.zip(self.sequence.to_be_bytes())
             .for_each(|(iv, sequence)| *iv ^= sequence);

@@ -232,7 +232,7 @@ pub(super) struct Reply {
     group: Group,
     session_id: Vec<u8>,
     key_share: Vec<u8>,
-    ephemeral: SharedSecret,
+    ephemeral: Box<SharedSecret>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -266,7 +266,7 @@ impl Reply {
             group,
             session_id: hello.session_id.to_vec(),
             key_share,
-            ephemeral,
+            ephemeral: Box::new(ephemeral),
         })
     }
 
