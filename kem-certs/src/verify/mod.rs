@@ -105,6 +105,21 @@ impl Verifier {
         self.verify(chain, Some(Purpose::Server), Some(name), now)
     }
 
+    /// Whether [`verify_server`](Self::verify_server) would succeed from the cache alone.
+    #[doc(hidden)]
+    pub fn remembers_server(
+        &self,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        now: UnixTime,
+    ) -> bool {
+        let found = self.0.cache.as_ref().zip(chain.split_first());
+        found.is_some_and(|(cache, (leaf, intermediates))| {
+            let verified = cache.leaf(leaf, intermediates, Some(Purpose::Server), now);
+            verified.is_some() && is_for(leaf, name)
+        })
+    }
+
     /// Validates a client's chain at the time `now`.
     pub fn verify_client(
         &self,

@@ -56,7 +56,7 @@ impl Trust {
             && !schemes(algorithm).is_empty();
         let has_crls = config.verifier.as_ref().is_some_and(Verifier::has_crls);
         let expired = key.has_expired(cx.unix_time());
-        let mut is_valid = || self.validate(key.chain(), cx).is_ok();
+        let mut is_valid = || self.is_still_valid(key.chain(), cx);
         Ok(match key.standing() {
             Standing::Pin if listed || implied => true,
             Standing::Pin => return Err(Misuse::PinNotAccepted(algorithm).into()),
@@ -131,7 +131,14 @@ impl Trust {
     pub(super) fn still_accepts(&self, server: &PeerIdentity, cx: &mut Context<'_>) -> bool {
         let key = self.check_key(server.algorithm(), || server.fingerprint());
         let pin_only = self.config.0.verifier.is_none();
-        key.is_ok() && (pin_only || self.validate(server.chain(), cx).is_ok())
+        key.is_ok() && (pin_only || self.is_still_valid(server.chain(), cx))
+    }
+
+    /// For a chain that we keep. What the verifier remembers costs no public-key operation.
+    fn is_still_valid(&self, chain: &[CertificateDer<'_>], cx: &mut Context<'_>) -> bool {
+        let (verifier, now) = (self.config.0.verifier.as_ref(), cx.unix_time());
+        verifier.is_some_and(|verifier| verifier.remembers_server(chain, &self.server_name, now))
+            || self.validate(chain, cx).is_ok()
     }
 
     fn validate(
