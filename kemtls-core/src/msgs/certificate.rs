@@ -115,11 +115,14 @@ impl<'a> Wishes<'a> {
     ) -> Result<bool, Error> {
         match extension {
             ext::SIGNATURE_ALGORITHMS => self.schemes = Some(contents.codes::<2>()?),
+            // These two only guide a choice, so one that does not parse is as good as absent.
             ext::SIGNATURE_ALGORITHMS_CERT => {
-                self.certificate_schemes = Some(contents.codes::<2>()?)
+                self.certificate_schemes = contents.codes::<2>().ok();
+                contents.skip_rest();
             }
             ext::CERTIFICATE_AUTHORITIES => {
-                self.authorities = Some(contents.items::<2, _>(Reader::filled_bytes::<2>)?);
+                self.authorities = contents.items::<2, _>(Reader::filled_bytes::<2>).ok();
+                contents.skip_rest();
             }
             _ => return Ok(false),
         }
