@@ -122,8 +122,10 @@ fn an_expired_cross_certificate_of_the_root_is_no_fault() {
     scratch.ok(&format!(
         "openssl req -x509 -newkey ed25519 -noenc -subj /CN=former -keyout former.key -out former.pem {past}"
     ));
+    // OpenSSL would work out another identifier for the key.
+    scratch.write("extensions", "subjectKeyIdentifier=none");
     let cross = scratch.ok(&format!(
-        "openssl x509 -in ca/root.pem -CA former.pem -CAkey former.key {past}"
+        "openssl x509 -in ca/root.pem -CA former.pem -CAkey former.key -extfile extensions {past}"
     ));
     let server = End::server(&scratch, echo_server(), ANONYMOUS);
     let expiry = || server.metric("certificate_expiry_timestamp_seconds", "server.pem");
@@ -131,6 +133,8 @@ fn an_expired_cross_certificate_of_the_root_is_no_fault() {
     scratch.write("server.pem", scratch.read("server.pem") + &cross);
     assert!(server.reload() && is_healthy(&server));
     assert_eq!(expiry(), before);
+    server.process.line_after("reloaded");
+    assert!(!server.process.stderr().contains("WARN"));
     assert!(is_served(&scratch, &server.address, ROOTS));
 }
 
