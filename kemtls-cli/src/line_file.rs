@@ -9,7 +9,7 @@ use crate::spool::write_line;
 pub(crate) struct LineFile {
     path: PathBuf,
     mode: u32,
-    /// Opening a pipe waits for a reader, so that is left to the first line.
+    /// Opening a pipe waits for a reader, so that is left to the first `append`.
     open: Option<Open>,
 }
 

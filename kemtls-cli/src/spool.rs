@@ -69,9 +69,12 @@ impl Spool {
             return Ok(spool.clone());
         }
         let mode = if kind == Kind::KeyLog { 0o600 } else { 0o666 };
-        LineFile::open(path, mode)
+        let spool = LineFile::open(path, mode)
             .and_then(|mut file| Self::start(kind, path, move |line| file.append(line)))
-            .map_err(|error| Failure::of_file(path, &error))
+            .map_err(|error| Failure::of_file(path, &error))?;
+        // This opens a pipe, whose reader may wait for that before it causes any line.
+        spool.push(String::new());
+        Ok(spool)
     }
 
     fn start(

@@ -166,7 +166,7 @@ impl CommonFlags {
     /// Read it once for all keys, as it may be a pipe.
     fn passphrase(&self) -> Result<Passphrase, Failure> {
         let file = self.passphrase_file.as_ref();
-        Ok(file.map(files::passphrase).transpose()?)
+        Ok(Passphrase(file.map(files::passphrase).transpose()?))
     }
 
     fn verifier(&self, roots: &Path, set: &mut FileSet) -> Result<Verifier, Failure> {
@@ -191,7 +191,23 @@ impl CommonFlags {
     }
 }
 
-type Passphrase = Option<Zeroizing<Vec<u8>>>;
+struct Passphrase(Option<Zeroizing<Vec<u8>>>);
+
+impl Passphrase {
+    fn unlock<T>(
+        &self,
+        read: impl FnOnce(Option<&[u8]>) -> Result<T, kem_certs::Error>,
+    ) -> Result<T, kem_certs::Error> {
+        let passphrase = self.0.as_deref().map(Vec::as_slice);
+        read(passphrase).inspect_err(|error| {
+            if error.kind() == ErrorKind::WrongPassphrase
+                && passphrase.is_some_and(|text| text.trim_ascii().len() < text.len())
+            {
+                tracing::warn!("the passphrase starts or ends with a space, which counts");
+            }
+        })
+    }
+}
 
 /// Reads each `--cert` with its `--key`. Without any `--key`, each file must hold its own.
 fn read_credentials(
@@ -207,7 +223,7 @@ fn read_credentials(
     }
     let mut all = Vec::new();
     for (chain, key) in chains.iter().zip(keys) {
-        let read = files::credentials(chain, key, passphrase.as_deref().map(Vec::as_slice));
+        let read = passphrase.unlock(|passphrase| files::credentials(chain, key, passphrase));
         let credentials = read.map_err(|error| match error.kind() {
             ErrorKind::WrongContents if is_combined => Failure::about(
                 chain.display(),

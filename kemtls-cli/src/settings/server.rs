@@ -122,7 +122,7 @@ impl ServerFlags {
 
     fn read_pdk_keys(&self, passphrase: &Passphrase) -> Result<Vec<PrivateKey>, Failure> {
         let read = |path: &PathBuf| {
-            let key = files::unlocked_key(path, passphrase.as_deref().map(Vec::as_slice))?;
+            let key = passphrase.unlock(|passphrase| files::unlocked_key(path, passphrase))?;
             match key.as_kem() {
                 Some(_) => Ok(key),
                 None => Err(Failure::about(

@@ -214,8 +214,11 @@ fn a_passphrase_file_unlocks_every_key_and_is_read_again() {
     lock("server", "first");
     let line = "kemtls server --listen 0 --cert server.pem --key server.locked";
     (scratch.run(line, "")).failed(1, &["server.locked", "--passphrase-file"]);
-    (scratch.run(&format!("{line} --passphrase-file server.pem"), ""))
-        .failed(1, &["server.locked", "passphrase is wrong"]);
+    scratch.write("spaced", "first \n");
+    (scratch.run(&format!("{line} --passphrase-file spaced"), "")).failed(
+        1,
+        &["server.locked", "passphrase is wrong", "ends with a space"],
+    );
 
     let flags = "--pdk-key server.locked --client-ca ca/root.pem --passphrase-file passphrase";
     let server = End::server(&scratch, echo_server(), flags);
@@ -227,20 +230,24 @@ fn a_passphrase_file_unlocks_every_key_and_is_read_again() {
 }
 
 #[test]
-fn a_file_with_several_leaves_of_one_key_serves_the_clients_of_each() {
+fn a_file_with_several_leaves_of_one_key_serves_the_peers_of_each() {
     let scratch = Scratch::with_pki();
-    scratch.ok("ca-tool issue --dir ca --out other --pubkey server.pub other.example");
-    scratch.write(
-        "both.pem",
-        scratch.read("other.pem") + &scratch.read("server.pem"),
-    );
-    let flags = "--cert both.pem --key server.key --allow-anonymous";
-    let server = End::server(&scratch, echo_server(), flags);
-    for name in ["localhost", "other.example"] {
-        assert!(is_served(
-            &scratch,
-            &server.address,
-            &format!("{ROOTS} --servername {name}")
+    scratch.ok("ca-tool init --dir other --alg Ed25519");
+    for (name, flags) in [
+        ("server", "localhost"),
+        ("client", "--profile client client.example"),
+    ] {
+        scratch.ok(&format!(
+            "ca-tool issue --dir other --out {name}2 --pubkey {name}.pub {flags}"
         ));
+        let chains = [".pem", "2.pem"].map(|ending| scratch.read(&format!("{name}{ending}")));
+        scratch.write(&format!("{name}.pem"), chains.concat());
+    }
+    for (ca, algorithm) in [("ca", "ML-DSA-65"), ("other", "Ed25519")] {
+        let trust = format!("{ca}/root.pem --cert-algs {algorithm}");
+        let flags = format!("{SERVER} --client-ca {trust}");
+        let server = End::server(&scratch, echo_server(), &flags);
+        let flags = format!("{CLIENT} --servername localhost --cacert {trust}");
+        assert!(is_served(&scratch, &server.address, &flags), "{ca}");
     }
 }

@@ -1,7 +1,6 @@
 //! The log, the report and the key log, whatever becomes of their readers and disks.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{BufRead, BufReader};
+use std::fs::{self, OpenOptions};
 use std::os::unix::fs::PermissionsExt;
 
 use kemtls_tests::process::{Running, Scratch, wait_for};
@@ -35,21 +34,18 @@ fn readers_that_stall_hold_up_neither_connections_nor_sigterm() {
 }
 
 #[test]
-fn a_reader_that_comes_late_gets_the_lines_from_before() {
+fn a_pipe_can_be_opened_before_the_first_line_or_after_it() {
     let scratch = Scratch::with_pki();
-    scratch.ok("mkfifo report");
-    let (_server, address) = scratch.listen(&format!(
-        "kemtls server --listen 0 {SERVER} --report report"
-    ));
+    scratch.ok("mkfifo early late");
+    let flags = format!("{SERVER} --report early --keylogfile late");
+    let (_server, address) = scratch.listen(&format!("kemtls server --listen 0 {flags}"));
+    let mut early = scratch.command("sh -c");
+    early.arg("exec < early; echo opened; exec cat");
+    let early = Running::spawn(early);
+    early.line_after("opened");
     assert!(is_served(&scratch, &address, ROOTS));
-    let mut lines = BufReader::new(File::open(scratch.path("report")).unwrap()).lines();
-    assert!(
-        lines
-            .next()
-            .unwrap()
-            .unwrap()
-            .contains(r#""mode":"kemtls""#)
-    );
+    early.line_after(r#""mode":"kemtls""#);
+    (scratch.spawn("cat late")).line_after("CLIENT_HANDSHAKE_TRAFFIC_SECRET");
 }
 
 #[test]
