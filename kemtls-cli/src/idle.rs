@@ -16,6 +16,11 @@ pub(crate) struct IdleLimit<IO> {
     waiting_since: Option<Instant>,
 }
 
+pub(crate) fn timed_out(limit: Duration) -> io::Error {
+    let text = format!("no data moved for {limit:?} (--idle-timeout)");
+    io::Error::new(io::ErrorKind::TimedOut, text)
+}
+
 impl<IO: Unpin> IdleLimit<IO> {
     /// A limit of zero is none.
     pub(crate) fn new(io: IO, limit: Duration) -> Self {
@@ -43,8 +48,7 @@ impl<IO: Unpin> IdleLimit<IO> {
             ready!(self.timer.as_mut().poll(cx));
             let left = self.limit.saturating_sub(since.elapsed());
             if left.is_zero() {
-                let text = format!("no data moved for {:?} (--idle-timeout)", self.limit);
-                return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, text)));
+                return Poll::Ready(Err(timed_out(self.limit)));
             }
             self.timer.set(sleep(left));
         }

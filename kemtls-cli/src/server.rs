@@ -185,7 +185,9 @@ impl Server {
         let is_http2 = stream.connection().summary().alpn() == Some(b"h2");
         let (reader, writer) = tokio::io::split(stream);
         let reader = early_request.as_slice().chain(reader);
-        site.serve(tokio::io::join(reader, writer), is_http2).await
+        let io = tokio::io::join(reader, writer);
+        site.serve(io, is_http2, self.args.idle_timeout.unwrap_or_default())
+            .await
     }
 
     /// Echoes 0-RTT data at once. As a file server it returns it instead, so that a request is

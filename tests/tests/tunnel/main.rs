@@ -17,3 +17,4 @@ mod reload;
 mod signals;
 mod support;
 mod www;
+mod www_http2;

@@ -4,12 +4,13 @@ use std::fs;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
+use std::time::{Duration, SystemTime};
 
 use kemtls_tests::process::{Running, Scratch, wait_for};
 
 use crate::support::*;
 
-fn site(flags: &str) -> (Scratch, Running, String) {
+pub(crate) fn site(flags: &str) -> (Scratch, Running, String) {
     let scratch = Scratch::with_pki();
     fs::create_dir_all(scratch.path("www/docs")).unwrap();
     scratch.write("www/index.html", "<p>home</p>");
@@ -26,6 +27,17 @@ fn raw(scratch: &Scratch, address: &str, request_line: &str, headers: &str) -> S
     scratch
         .run(&format!("kemtls client {address} {ROOTS}"), &request)
         .succeeded()
+}
+
+#[track_caller]
+fn header<'a>(response: &'a str, name: &str) -> &'a str {
+    let found = response.split_once(&format!("\r\n{name}: "));
+    found.expect(response).1.lines().next().unwrap()
+}
+
+fn set_date(scratch: &Scratch, name: &str, date: SystemTime) {
+    let file = fs::File::open(scratch.path(name)).unwrap();
+    file.set_modified(date).unwrap();
 }
 
 #[test]
@@ -70,13 +82,7 @@ fn responses_have_their_headers() {
     let head = raw(&scratch, &address, "HEAD /", "");
     assert!(head.contains("content-type: text/html") && head.contains("content-length: 11"));
     assert!(head.ends_with("\r\n\r\n"), "{head}");
-    let modified = head
-        .split_once("last-modified: ")
-        .unwrap()
-        .1
-        .lines()
-        .next()
-        .unwrap();
+    let modified = header(&head, "last-modified");
     let again = raw(
         &scratch,
         &address,
@@ -86,6 +92,185 @@ fn responses_have_their_headers() {
     assert!(again.starts_with("HTTP/1.1 304"), "{again}");
     assert!(raw(&scratch, &address, "DELETE /", "").starts_with("HTTP/1.1 405"));
     assert!(raw(&scratch, &address, "GET //docs?a", "").contains("location: ./docs/?a\r\n"));
+}
+
+#[test]
+fn ranges_and_conditions_follow_rfc_9110() {
+    let (scratch, _server, address) = site("");
+    scratch.write("www/f", "0123456789");
+    scratch.write("www/empty", "");
+    let date = SystemTime::UNIX_EPOCH + Duration::from_millis(86_400_500);
+    set_date(&scratch, "www/f", date);
+    let head = raw(&scratch, &address, "HEAD /f", "Range: bytes=0-1\r\n");
+    assert_eq!(header(&head, "content-length"), "10");
+    let whole = "0123456789";
+    for (headers, status, range, body) in [
+        ("Range: bytes=2-3", 206, "2-3", "23"),
+        ("Range: bytes=8-", 206, "8-9", "89"),
+        ("Range: bytes=8-99", 206, "8-9", "89"),
+        ("Range: bytes=8-18446744073709551615", 206, "8-9", "89"),
+        ("Range: bytes=-1", 206, "9-9", "9"),
+        ("Range: bytes=-99", 206, "0-9", whole),
+        ("Range: bytes=10-", 416, "*", ""),
+        ("Range: bytes=-0", 416, "*", ""),
+        ("Range: lines=1-2", 200, "", whole),
+        ("Range: bytes=3-2", 200, "", whole),
+        ("Range: bytes=0-0,9-9", 200, "", whole),
+        ("Range: bytes=9-|If-Range: TAG", 206, "9-9", "9"),
+        ("Range: bytes=9-|If-Range: SAME", 206, "9-9", "9"),
+        ("Range: bytes=9-|If-Range: W/TAG", 200, "", whole),
+        ("Range: bytes=9-|If-Range: EARLIER", 200, "", whole),
+        ("Range: bytes=9-|If-Range: LATER", 200, "", whole),
+        ("Range: bytes=9-|If-Range: soon", 200, "", whole),
+        ("If-None-Match: \"other\", W/TAG", 304, "", ""),
+        ("If-Modified-Since: SAME", 304, "", ""),
+        ("If-Modified-Since: EARLIER", 200, "", whole),
+        ("If-Modified-Since: soon", 200, "", whole),
+        (
+            "If-None-Match: \"other\"|If-Modified-Since: SAME",
+            200,
+            "",
+            whole,
+        ),
+        ("If-Match: \"other\"", 412, "", ""),
+        ("If-Unmodified-Since: EARLIER", 412, "", ""),
+        ("If-Unmodified-Since: SAME", 200, "", whole),
+        ("If-Match: TAG|If-Unmodified-Since: EARLIER", 200, "", whole),
+    ] {
+        let sent = format!("{headers}|")
+            .replace('|', "\r\n")
+            .replace("EARLIER", "Thu, 01 Jan 1970 23:59:59 GMT")
+            .replace("SAME", "Fri, 02 Jan 1970 00:00:00 GMT")
+            .replace("LATER", "Fri, 02 Jan 1970 00:00:01 GMT")
+            .replace("TAG", header(&head, "etag"));
+        let response = raw(&scratch, &address, "GET /f", &sent);
+        assert!(
+            response.starts_with(&format!("HTTP/1.1 {status}"))
+                && response.ends_with(&format!("\r\n\r\n{body}"))
+                && response.contains("content-range") != range.is_empty(),
+            "{headers}: {response}"
+        );
+        if !range.is_empty() {
+            let expected = format!("bytes {range}/10");
+            assert_eq!(header(&response, "content-range"), expected);
+        }
+    }
+    let empty = raw(&scratch, &address, "GET /empty", "Range: bytes=-5\r\n");
+    assert!(empty.starts_with("HTTP/1.1 200"), "{empty}");
+}
+
+#[test]
+fn a_resumed_download_never_splices_two_files() {
+    let (scratch, _server, address) = site("");
+    // Reproducible builds give every version of a file the same date.
+    let publish = |text| {
+        scratch.write("www/next", text);
+        set_date(&scratch, "www/next", SystemTime::UNIX_EPOCH);
+        fs::rename(scratch.path("www/next"), scratch.path("www/f")).unwrap();
+    };
+    publish("old old");
+    let first = raw(&scratch, &address, "GET /f", "Range: bytes=0-2\r\n");
+    publish("new new");
+    let resume = format!(
+        "Range: bytes=3-\r\nIf-Range: {}\r\n",
+        header(&first, "etag")
+    );
+    let rest = raw(&scratch, &address, "GET /f", &resume);
+    assert!(
+        rest.starts_with("HTTP/1.1 200") && rest.ends_with("new new"),
+        "{rest}"
+    );
+}
+
+#[test]
+fn a_file_of_any_date_is_served() {
+    let (scratch, _server, address) = site("");
+    let years = |count: u64| Duration::from_secs(count * 365 * 86_400);
+    for date in [
+        SystemTime::UNIX_EPOCH - years(1),
+        SystemTime::UNIX_EPOCH + years(9000),
+    ] {
+        set_date(&scratch, "www/index.html", date);
+        let since = "If-Modified-Since: Fri, 02 Jan 1970 00:00:00 GMT\r\n";
+        let response = raw(&scratch, &address, "GET /", since);
+        assert!(
+            response.ends_with("<p>home</p>") && !response.contains("last-modified"),
+            "{response}"
+        );
+    }
+}
+
+#[test]
+fn a_link_does_not_reveal_a_hidden_file_or_a_key() {
+    let (scratch, _server, address) = site("");
+    fs::create_dir_all(scratch.path("www/.git")).unwrap();
+    fs::create_dir_all(scratch.path("www/page")).unwrap();
+    scratch.write("www/.env", "secret");
+    scratch.write("www/.git/config", "secret");
+    for (to, link) in [
+        (".env", "www/env"),
+        (".git", "www/git"),
+        ("../.env", "www/page/index.html"),
+    ] {
+        symlink(to, scratch.path(link)).unwrap();
+    }
+    // The key in use, and the one that has taken its name since.
+    fs::hard_link(scratch.path("server.key"), scratch.path("www/old")).unwrap();
+    fs::rename(scratch.path("client.key"), scratch.path("server.key")).unwrap();
+    fs::hard_link(scratch.path("server.key"), scratch.path("www/new")).unwrap();
+    for path in ["/env", "/git", "/git/config", "/page/", "/old", "/new"] {
+        let response = raw(&scratch, &address, &format!("GET {path}"), "");
+        assert!(response.starts_with("HTTP/1.1 404"), "{path}: {response}");
+    }
+}
+
+#[test]
+fn a_release_that_is_published_by_a_link_is_served() {
+    let scratch = Scratch::with_pki();
+    // Each is laid out as Kubernetes lays out a volume.
+    for release in ["one", "two"] {
+        fs::create_dir_all(scratch.path(format!("{release}/..2026_01"))).unwrap();
+        scratch.write(&format!("{release}/..2026_01/index.html"), release);
+        for (to, link) in [("..2026_01", "..data"), ("..data/index.html", "index.html")] {
+            symlink(to, scratch.path(release).join(link)).unwrap();
+        }
+    }
+    symlink("one", scratch.path("current")).unwrap();
+    let (_server, address) =
+        scratch.listen(&format!("kemtls server --listen 0 --www current {SERVER}"));
+    let get = |path| scratch.run(&format!("kemtls get {address}{path} {ROOTS}"), "");
+    assert_eq!(get("/").succeeded(), "one");
+    get("/..data/index.html").failed(1, &["404"]);
+    symlink("two", scratch.path("next")).unwrap();
+    fs::rename(scratch.path("next"), scratch.path("current")).unwrap();
+    assert_eq!(get("/").succeeded(), "two");
+}
+
+#[test]
+fn a_request_that_would_hold_much_memory_is_refused() {
+    let (scratch, _server, address) = site("");
+    let redirected = format!("GET /docs?{}", "a".repeat(5000));
+    assert!(raw(&scratch, &address, &redirected, "").starts_with("HTTP/1.1 414"));
+    // The server may leave while the rest is on its way.
+    let endless = format!("GET / HTTP/1.1\r\nCookie: {}\r\n\r\n", "a".repeat(300_000));
+    let client = scratch.run(&format!("kemtls client {address} {ROOTS}"), &endless);
+    assert!(!client.stdout.contains("200 OK"), "{client:?}");
+}
+
+#[test]
+fn get_takes_any_url_and_refuses_too_many_headers() {
+    let (scratch, _server, address) = site("");
+    scratch.write("www/<a>`\"b\"", "odd");
+    for (path, body) in [("/?u=https://x", "<p>home</p>"), ("/<a>`\"b\"?\"<>", "odd")] {
+        assert_eq!(
+            scratch.ok(&format!("kemtls get {address}{path} {ROOTS}")),
+            body
+        );
+    }
+    let headers: String = (0..25_000).map(|n| format!(" -Hh{n}:1")).collect();
+    scratch
+        .run(&format!("kemtls get {address} {ROOTS}{headers}"), "")
+        .failed(2, &["--header"]);
 }
 
 #[test]
