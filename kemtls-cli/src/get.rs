@@ -10,18 +10,22 @@ use hyper::header::{HOST, HeaderName, HeaderValue, LOCATION, USER_AGENT};
 use hyper::{HeaderMap, Request, Response, Uri};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use kemtls_tokio::Stream;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
 use crate::dial::DialFlags;
 use crate::failure::Failure;
-use crate::net::{HostPort, parse_server_name};
+use crate::net::HostPort;
 use crate::output::Output;
 use crate::settings::parse_seconds;
 use crate::{console, www};
 
 /// How long we wait, with the whole response in hand, for the connection to close in good order.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
+/// Far more than a server takes, and well under what hyper can hold.
+const MAX_HEADERS: usize = 10_000;
+const NOT_IN_URLS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -47,28 +51,31 @@ impl FromStr for Url {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = match text.contains("://") {
-            true => text.to_owned(),
-            false => format!("https://{text}"),
+        let (scheme, rest) = (text.split_once("://"))
+            .filter(|(scheme, _)| !scheme.contains(['/', '?', '#']))
+            .unwrap_or(("https", text));
+        if !scheme.eq_ignore_ascii_case("https") {
+            return Err("the URL must begin with https://".into());
+        }
+        let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        if authority.contains('@') {
+            return Err("give credentials with --header, not in the URL".into());
+        }
+        // A URL spells the % before a zone as %25 (RFC 6874).
+        let authority = authority.trim_end_matches(':').replacen("%25", "%", 1);
+        let has_port = authority.contains(':') && !authority.ends_with(']');
+        let default_port = if has_port { "" } else { ":443" };
+        let server: HostPort = format!("{authority}{default_port}").parse()?;
+        // A zone means nothing to the server.
+        let authority = match &server.zone {
+            Some(zone) => authority.replace(&format!("%{zone}"), ""),
+            None => authority,
         };
-        let encoded = percent_encoding::utf8_percent_encode(&text, percent_encoding::CONTROLS);
-        let uri = encoded.to_string().replace(' ', "%20").parse::<Uri>();
-        let uri = uri.map_err(|error| error.to_string())?;
-        let authority = uri
-            .authority()
-            .filter(|_| uri.scheme_str() == Some("https"));
-        let authority = authority.ok_or("the URL must begin with https://")?;
-        let port = match authority.as_str().strip_prefix(authority.host()) {
-            _ if authority.as_str().contains('@') => {
-                return Err("give credentials with --header, not in the URL".into());
-            }
-            Some("" | ":") => 443,
-            _ => authority
-                .port_u16()
-                .ok_or("a port is a number up to 65535")?,
-        };
-        let host = parse_server_name(authority.host())?;
-        let server = HostPort { host, port };
+        let uri = format!(
+            "https://{authority}{}",
+            utf8_percent_encode(path, NOT_IN_URLS)
+        );
+        let uri = uri.parse::<Uri>().map_err(|error| error.to_string())?;
         Ok(Self { uri, server })
     }
 }
@@ -81,6 +88,11 @@ fn parse_header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
 }
 
 pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
+    if args.header.len() > MAX_HEADERS {
+        return Err(Failure::usage(format_args!(
+            "give --header at most {MAX_HEADERS} times"
+        )));
+    }
     args.dial.common.default_alpn(www::ALPN);
     let stream = args.connect().await?;
     let server = &args.url.server;
@@ -151,7 +163,13 @@ impl Args {
             .entry(USER_AGENT)
             .or_insert(HeaderValue::from_static(agent));
         if is_http2 {
-            *request.uri_mut() = uri.clone();
+            // The authority stands in for Host, and must not differ from it (RFC 9113 section 8.3.1).
+            let mut target = uri.clone().into_parts();
+            let host = headers
+                .remove(HOST)
+                .and_then(|host| host.as_bytes().try_into().ok());
+            target.authority = host.or(target.authority);
+            *request.uri_mut() = Uri::from_parts(target).unwrap_or_else(|_| uri.clone());
             let (mut sender, connection) = http2::handshake(TokioExecutor::new(), io).await?;
             let connection = tokio::spawn(connection);
             return Ok((sender.send_request(request).await?, connection));
@@ -181,12 +199,20 @@ mod tests {
                 "localhost:4433",
                 "/a%20b/%C3%A9",
             ),
+            ("db.example/?u=https://x", "db.example:443", "/"),
+            ("db.example:?u=https://x", "db.example:443", "/"),
+            ("[fe80::1%25eth0]/a%25", "[fe80::1%eth0]:443", "/a%25"),
+            ("[fe80::1%eth0]:1", "[fe80::1%eth0]:1", "/"),
             ("HTTPS://[::1]:8443/?q", "[::1]:8443", "/"),
         ] {
             let url: Url = text.parse().unwrap();
             assert_eq!((&*url.server.to_string(), url.uri.path()), (server, path));
+            assert!(!url.uri.to_string().contains("eth0"));
         }
         for text in [
+            "",
+            "https:///path",
+            "::1",
             "http://db.example/",
             "https://db.example:65536/",
             "https://u:p@db.example/",

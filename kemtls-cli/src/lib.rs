@@ -10,6 +10,7 @@ mod clock;
 mod console;
 mod demo;
 mod dial;
+mod eyeballs;
 mod failure;
 mod gate;
 mod get;

@@ -13,15 +13,18 @@ use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout};
 
+use crate::eyeballs;
+
 /// The kernel would take megabytes for a slow reader, and hide its progress behind them.
 #[cfg(target_os = "linux")]
 const MAX_UNSENT: u32 = 128 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
-/// `HOST:PORT`, where an IPv6 address stands in brackets.
+/// `HOST:PORT`, where an IPv6 address stands in brackets, with any zone: `[fe80::1%eth0]:4433`.
 #[derive(Clone, Debug)]
 pub(crate) struct HostPort {
     pub(crate) host: ServerName<'static>,
+    pub(crate) zone: Option<String>,
     pub(crate) port: u16,
 }
 
@@ -43,18 +46,31 @@ impl FromStr for HostPort {
             .rsplit_once(':')
             .filter(|_| !text.contains('/'))
             .ok_or("write it as HOST:PORT, such as localhost:4433")?;
+        let (host, zone) = match host.split_once('%') {
+            Some((address, zone)) => parse_zoned(address, zone)
+                .ok_or("only an IPv6 address has a zone, as in [fe80::1%eth0]:4433")?,
+            None => (parse_server_name(host)?, None),
+        };
         Ok(Self {
-            host: parse_server_name(host)?,
+            host,
+            zone,
             port: port.parse().map_err(|_| "a port is a number up to 65535")?,
         })
     }
 }
 
+fn parse_zoned(address: &str, zone: &str) -> Option<(ServerName<'static>, Option<String>)> {
+    let address: Ipv6Addr = address.strip_prefix('[')?.parse().ok()?;
+    let zone = zone.strip_suffix(']').filter(|zone| !zone.is_empty())?;
+    Some((IpAddr::from(address).into(), Some(zone.to_owned())))
+}
+
 impl fmt::Display for HostPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.host.to_str() {
-            host if host.contains(':') => write!(f, "[{host}]:{}", self.port),
-            host => write!(f, "{host}:{}", self.port),
+        match (self.host.to_str(), &self.zone) {
+            (host, Some(zone)) => write!(f, "[{host}%{zone}]:{}", self.port),
+            (host, None) if host.contains(':') => write!(f, "[{host}]:{}", self.port),
+            (host, None) => write!(f, "{host}:{}", self.port),
         }
     }
 }
@@ -65,6 +81,7 @@ impl HostPort {
         match text.parse() {
             Ok(port) => Ok(Self {
                 host: IpAddr::from(Ipv4Addr::LOCALHOST).into(),
+                zone: None,
                 port,
             }),
             Err(_) => text.parse(),
@@ -85,6 +102,13 @@ impl HostPort {
     }
 
     pub(crate) async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+        if let Some(zone) = &self.zone {
+            // The system's resolver turns an interface's name into its number.
+            let found = lookup_host((format!("{}%{zone}", self.host.to_str()), self.port)).await;
+            let unknown =
+                |_| io::Error::other("the zone names no network interface for that address");
+            return found.map(Vec::from_iter).map_err(unknown);
+        }
         let addresses = match self.host {
             ServerName::IpAddress(address) => &[address.into()][..],
             // RFC 6761 section 6.3.
@@ -99,21 +123,10 @@ impl HostPort {
         Ok(addresses.iter().map(with_port).collect())
     }
 
-    /// Tries each of the host's addresses, and gives each a fair share of the time that is left.
+    /// Connects to whichever of the host's addresses answers.
     pub(crate) async fn connect(&self, limit: Duration) -> io::Result<TcpStream> {
-        let started = Instant::now();
-        let addresses = timeout(limit, self.resolve()).await;
-        let addresses = addresses.map_err(connect_timed_out)??;
-        let mut first_error = None;
-        for (untried, address) in (1..=addresses.len() as u32).rev().zip(addresses) {
-            let share = limit.saturating_sub(started.elapsed()) / untried;
-            let connected = timeout(share, connect_to(address)).await;
-            match connected.map_err(connect_timed_out).flatten() {
-                Ok(socket) => return Ok(socket),
-                Err(error) => first_error = first_error.or(Some(error)),
-            }
-        }
-        Err(first_error.unwrap_or(io::ErrorKind::AddrNotAvailable.into()))
+        let race = async { eyeballs::race(self.resolve().await?, connect_to).await };
+        timeout(limit, race).await.map_err(connect_timed_out)?
     }
 }
 

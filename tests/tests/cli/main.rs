@@ -1,5 +1,6 @@
 //! The `kemtls` command as users run it, and outside programs as its peers.
 
+mod addresses;
 mod connections;
 mod errors;
 mod go;
