@@ -5,7 +5,6 @@ use std::future::poll_fn;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use kemtls_core::OfferStatus;
@@ -42,13 +41,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<(), Failure> {
-    let mut builder = args.dial.builder()?;
-    if let Some(path) = &args.session {
-        builder = builder.sessions(Arc::new(SessionFile::open(path)?));
-    }
     let early_data = args.early_data.as_deref().map(read_early_data);
     let early_data = early_data.transpose()?.unwrap_or_default();
-    let (stream, call) = args.dial.start(&args.target, builder, &early_data).await?;
+    let session = args.session.as_deref().map(SessionFile::open);
+    let session = session.transpose()?.flatten();
+    let (stream, call) = args.dial.start(&args.target, session, &early_data).await?;
     let exchange = Exchange {
         call,
         stream: RefCell::new(stream),

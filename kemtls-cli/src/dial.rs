@@ -1,15 +1,18 @@
 //! Connecting to a server, for `client` and `get`.
 
 use std::io;
+use std::sync::Arc;
 
-use kemtls_core::{ClientConfigBuilder, Connection, Side};
+use kemtls_core::{Alert, ClientConfig, Connection, Error, OfferStatus, Side};
+use kemtls_pdk::KnownKeys;
 use kemtls_tokio::{Connector, Stream};
 use tokio::net::TcpStream;
 
 use crate::console;
-use crate::failure::Failure;
+use crate::failure::{Failure, protocol_error};
 use crate::net::HostPort;
 use crate::report::{self, Reporter};
+use crate::session_file::SessionFile;
 use crate::settings::{ClientFlags, CommonFlags};
 
 #[derive(clap::Args)]
@@ -24,37 +27,83 @@ pub(crate) struct DialFlags {
 }
 
 impl DialFlags {
-    /// Reads every file that the flags name.
-    pub(crate) fn builder(&self) -> Result<ClientConfigBuilder, Failure> {
-        let (builder, files) = self.client.load(&self.common)?;
-        files.check(None).map(|()| builder)
-    }
-
-    /// Connects, and begins a handshake.
+    /// Connects, and runs a handshake until we may write.
+    ///
+    /// A stored key or session only saves time. If the server may have failed because of one, it
+    /// is tried once more without.
     pub(crate) async fn start<'a>(
         &self,
         server: &'a HostPort,
-        builder: ClientConfigBuilder,
+        session: Option<SessionFile>,
         early_data: &[u8],
     ) -> Result<(Stream<TcpStream>, Call<'a>), Failure> {
-        let timeout = self.common.handshake_timeout;
-        let connector = Connector::new(builder.build()?).timeout(timeout);
+        let (mut builder, files) = self.client.load(&self.common)?;
+        files.check(None)?;
+        let session = session.map(Arc::new);
+        if let Some(session) = &session {
+            builder = builder.sessions(session.clone());
+        }
+        let config = builder.clone().build()?;
         let call = Call {
             server,
             reporter: Reporter::open(self.common.report.as_deref())?,
             quiet: self.quiet,
         };
-        let started = server.connect(timeout).await.and_then(|socket| {
-            let options = self.common.options("").early_data(early_data.to_vec());
-            connector.start(self.client.server_name(server), socket, options)
-        });
-        match started {
-            Ok(stream) => Ok((stream, call)),
-            Err(error) => {
-                call.reporter.record_unstarted(&error);
-                Err(call.failure(&error))
+        let mut stream = self.connect(&call, config, early_data).await?;
+        let Err(error) = stream.writable().await else {
+            return Ok((stream, call));
+        };
+        call.reporter.record(stream.connection(), Some(&error));
+        let offered_key = stream.connection().summary().stored_key() != OfferStatus::NotOffered;
+        let shortcut = match session.filter(|session| session.was_taken()) {
+            _ if !may_come_from_a_shortcut(&error) => return Err(call.failure(&error)),
+            Some(session) => {
+                session.discard();
+                "saved session"
             }
+            None if offered_key && !self.client.is_pinned() => {
+                builder = builder.key_store(Arc::new(KnownKeys::new()));
+                "stored key"
+            }
+            None => return Err(call.failure(&error)),
+        };
+        tracing::warn!("{server}: {error}; trying again without the {shortcut}");
+        let mut stream = self.connect(&call, builder.build()?, early_data).await?;
+        if let Err(error) = stream.writable().await {
+            call.reporter.record(stream.connection(), Some(&error));
+            return Err(call.failure(&error));
         }
+        Ok((stream, call))
+    }
+
+    async fn connect(
+        &self,
+        call: &Call<'_>,
+        config: ClientConfig,
+        early_data: &[u8],
+    ) -> Result<Stream<TcpStream>, Failure> {
+        let timeout = self.common.handshake_timeout;
+        let connector = Connector::new(config).timeout(timeout);
+        let started = call.server.connect(timeout).await.and_then(|socket| {
+            let options = self.common.options("").early_data(early_data.to_vec());
+            connector.start(self.client.server_name(call.server), socket, options)
+        });
+        started.map_err(|error| {
+            call.reporter.record_unstarted(&error);
+            call.failure(&error)
+        })
+    }
+}
+
+/// Not so a server's silence, our own verdict on it, or its verdict on who we are.
+fn may_come_from_a_shortcut(error: &io::Error) -> bool {
+    match protocol_error(error) {
+        Some(Error::AlertReceived(alert)) => !matches!(
+            *alert,
+            Alert::CERTIFICATE_REVOKED | Alert::CERTIFICATE_REQUIRED | Alert::ACCESS_DENIED
+        ),
+        Some(Error::Certificate(_) | Error::KeyNotAccepted(_) | Error::PinMismatch) => false,
+        _ => error.kind() != io::ErrorKind::TimedOut,
     }
 }
 

@@ -140,8 +140,7 @@ impl Args {
 
     /// Waits for the server's `Finished`, since the request may hold a secret.
     async fn connect(&self) -> Result<Stream<TcpStream>, Failure> {
-        let builder = self.dial.builder()?;
-        let (mut stream, call) = self.dial.start(&self.url.server, builder, &[]).await?;
+        let (mut stream, call) = self.dial.start(&self.url.server, None, &[]).await?;
         let result = stream.confirmed().await;
         call.handshake_ended(stream.connection(), result)?;
         Ok(stream)

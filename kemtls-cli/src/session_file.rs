@@ -1,9 +1,11 @@
 //! The file of `--session`, which holds the newest session.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kem_certs::pki_types::ServerName;
 use kemtls_core::{Session, SessionError, SessionStore};
@@ -17,28 +19,51 @@ const MAX_FILE_LEN: u64 = 1 << 20;
 pub(crate) struct SessionFile {
     path: PathBuf,
     loaded: Mutex<Option<Session>>,
+    was_taken: AtomicBool,
 }
 
 impl SessionFile {
-    /// Refuses a file that holds something else, as saving a session would destroy that.
-    pub(crate) fn open(path: &Path) -> Result<Self, Failure> {
-        let bytes = read(path).map_err(|error| Failure::of_file(path, &error))?;
+    /// A session only saves time, so a file that cannot be used costs a warning. One that holds
+    /// something else is left alone, and the result is then `None`.
+    pub(crate) fn open(path: &Path) -> Result<Option<Self>, Failure> {
+        let leave_alone = |cause: &dyn Display| {
+            let advice = "no session is used or saved; remove it, or give --session another file";
+            tracing::warn!("{}: {cause}, so {advice}", path.display());
+            Ok(None)
+        };
+        let bytes = match read(path) {
+            Ok(bytes) => bytes,
+            Err(error) => return leave_alone(&error),
+        };
         let loaded = match Session::from_bytes(&bytes) {
             Ok(session) => Some(session),
             Err(_) if bytes.is_empty() => None,
-            Err(error @ SessionError::Damaged) => {
-                tracing::warn!("{}: {error}; doing a full handshake", path.display());
+            Err(error) if error == SessionError::Damaged || is_half_written(&bytes) => {
+                let damaged = SessionError::Damaged;
+                tracing::warn!("{}: {damaged}; doing a full handshake", path.display());
                 None
             }
-            Err(error) => {
+            // It was meant for --cert or --key, and going on would be going on without it.
+            Err(error) if bytes.starts_with(b"-----BEGIN ") => {
                 let cause = format_args!("{error}; give --session another file");
                 return Err(Failure::about(path.display(), cause));
             }
+            Err(error) => return leave_alone(&error),
         };
-        Ok(Self {
+        Ok(Some(Self {
             path: fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()),
             loaded: Mutex::new(loaded),
-        })
+            was_taken: AtomicBool::new(false),
+        }))
+    }
+
+    pub(crate) fn was_taken(&self) -> bool {
+        self.was_taken.load(Ordering::Relaxed)
+    }
+
+    /// Keeps a later run from failing with the same session.
+    pub(crate) fn discard(&self) {
+        let _ = fs::remove_file(&self.path);
     }
 
     /// The new file is readable by its owner alone.
@@ -53,13 +78,23 @@ impl SessionFile {
     }
 }
 
+/// What a crash leaves of the start of a session: some of its first bytes, and then only zeros.
+fn is_half_written(bytes: &[u8]) -> bool {
+    let written = bytes
+        .iter()
+        .rposition(|&byte| byte != 0)
+        .map_or(0, |at| at + 1);
+    // A file that was not read to its end may hold anything further on.
+    (bytes.len() as u64) < MAX_FILE_LEN && b"KEMTLS-SESSION".starts_with(&bytes[..written])
+}
+
 fn read(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
     let metadata = match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Zeroizing::default()),
         result => result?,
     };
     if !metadata.is_file() {
-        return Err(io::Error::other("--session needs a regular file"));
+        return Err(io::Error::other("it is not a regular file"));
     }
     let mut bytes = Zeroizing::new(Vec::with_capacity(
         metadata.len().min(MAX_FILE_LEN) as usize + 1,
@@ -79,6 +114,8 @@ impl SessionStore for SessionFile {
 
     fn take(&self, server_name: &ServerName<'_>) -> Option<Session> {
         let mut loaded = self.loaded.lock().ok()?;
-        loaded.take_if(|session| session.server_name() == server_name)
+        let session = loaded.take_if(|session| session.server_name() == server_name)?;
+        self.was_taken.store(true, Ordering::Relaxed);
+        Some(session)
     }
 }

@@ -1,16 +1,15 @@
 //! The flags of a client.
 
+use std::fmt::Display;
 use std::path::PathBuf;
-use std::sync::{Arc, Once};
-use std::time::SystemTime;
+use std::sync::Arc;
 
 use kem_certs::pki_types::ServerName;
-use kem_certs::{Purpose, files};
-use kemtls_core::{
-    Authentication, ClientConfig, ClientConfigBuilder, KeyStore, KeyStoreError, Standing, StoredKey,
-};
+use kem_certs::{Purpose, Verifier, files};
+use kemtls_core::{Authentication, ClientConfig, ClientConfigBuilder, KeyStore, Standing};
 use kemtls_pdk::{KeyCache, KnownKeys, read_key};
 
+use super::hint::WatchedHint;
 use super::{CommonFlags, FileSet, configure, read_credentials};
 use crate::failure::Failure;
 use crate::net::{HostPort, parse_server_name};
@@ -62,9 +61,8 @@ impl ClientFlags {
         self.servername.as_ref().unwrap_or(&target.host).clone()
     }
 
-    #[cfg(unix)]
-    pub(crate) fn is_given_a_key(&self) -> bool {
-        self.pin.is_some() || self.server_key.is_some()
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.pin.is_some()
     }
 
     /// Reads every file that the flags name, and tells when they expire.
@@ -87,84 +85,52 @@ impl ClientFlags {
                 Auth::Signature => Authentication::Signature,
                 Auth::Any => Authentication::Any,
             });
-        if let Some(roots) = &self.cacert {
-            builder = builder.verifier(common.verifier(roots, &mut set)?);
+        let roots = self.cacert.as_ref();
+        let verifier = roots
+            .map(|roots| common.verifier(roots, &mut set))
+            .transpose()?;
+        if let Some(verifier) = &verifier {
+            builder = builder.verifier(verifier.clone());
         }
-        if let Some(path) = &self.cached_info {
-            builder = builder.cached_chain(files::chain(path)?);
+        if let Some(path) = &self.cached_info
+            && let Some(chain) = or_go_without("--cached-info", files::chain(path))
+        {
+            builder = builder.cached_chain(chain);
         }
         if self.pin.is_some() || self.server_key.is_some() || self.key_cache.is_some() {
-            builder = builder.key_store(self.key_store(common, &mut set)?);
+            builder = builder.key_store(self.key_store(verifier, &mut set)?);
         }
         Ok((builder, set))
     }
 
+    /// Only a pin must be usable. The rest only save time.
     fn key_store(
         &self,
-        common: &CommonFlags,
+        verifier: Option<Verifier>,
         set: &mut FileSet,
     ) -> Result<Arc<dyn KeyStore>, Failure> {
         let mut keys = KnownKeys::new();
         if let Some(path) = &self.key_cache {
-            let cache = KeyCache::in_directory(path);
-            keys = keys.with_cache(cache.map_err(|error| Failure::of_file(path, &error))?);
+            let cache =
+                KeyCache::in_directory(path).map_err(|error| Failure::of_file(path, &error));
+            if let Some(cache) = or_go_without("--key-cache", cache) {
+                keys = keys.with_cache(cache);
+            }
         }
         if let Some(path) = &self.pin {
             keys = keys.for_every_name(read_key(Standing::Pin, path)?);
         }
-        let Some(path) = &self.server_key else {
-            return Ok(Arc::new(keys));
-        };
-        let hint = read_key(Standing::Hint, path)?;
-        set.note_server_key(path, hint.chain());
-        if hint.public_key().as_kem().is_none() {
-            tracing::warn!(
-                "{}: PDK needs a KEM key, so this one is not used; for a server that signs, see \
-                 --cached-info",
-                path.display()
-            );
-        } else if hint.chain().is_empty() && !common.crl.is_empty() {
-            tracing::warn!(
-                "{}: a bare key cannot be checked against --crl, so it is not used; give the \
-                 server's chain instead",
-                path.display()
-            );
+        if let Some((path, verifier)) = self.server_key.as_ref().zip(verifier)
+            && let Some(key) = or_go_without("--server-key", read_key(Standing::Hint, path))
+        {
+            set.note_server_key(path, key.chain());
+            return Ok(Arc::new(WatchedHint::new(keys, key, path, verifier)));
         }
-        Ok(Arc::new(WarnOfStaleHint {
-            keys: keys.for_every_name(hint),
-            path: path.clone(),
-            warning: Once::new(),
-        }))
+        Ok(Arc::new(keys))
     }
 }
 
-struct WarnOfStaleHint {
-    keys: KnownKeys,
-    path: PathBuf,
-    warning: Once,
-}
-
-impl KeyStore for WarnOfStaleHint {
-    fn get(
-        &self,
-        server_name: &ServerName<'_>,
-        now: SystemTime,
-    ) -> Result<Option<StoredKey>, KeyStoreError> {
-        self.keys.get(server_name, now)
-    }
-
-    fn learn(&self, server_name: &ServerName<'_>, key: StoredKey, now: SystemTime) {
-        self.keys.learn(server_name, key, now);
-    }
-
-    fn forget(&self, server_name: &ServerName<'_>) {
-        self.warning.call_once(|| {
-            tracing::warn!(
-                "{}: {} has moved on to another key, whose chain is valid; update the file",
-                self.path.display(),
-                server_name.to_str()
-            );
-        });
-        self.keys.forget(server_name);
-    }
+fn or_go_without<T>(flag: &str, loaded: Result<T, impl Display>) -> Option<T> {
+    let warn = |error| tracing::warn!("{error}; going on without {flag}");
+    loaded.map_err(warn).ok()
 }

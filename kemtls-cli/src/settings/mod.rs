@@ -2,6 +2,7 @@
 
 mod client;
 mod file_set;
+mod hint;
 mod server;
 mod server_keys;
 

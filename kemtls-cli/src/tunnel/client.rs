@@ -51,9 +51,9 @@ impl End for Client {
 
     fn load(&self, flags: &TunnelFlags, _: Option<&Settings>) -> Result<Loaded<Settings>, Failure> {
         let (mut builder, files) = self.client.load(&flags.common)?;
-        // A KEM key that is given goes before any ticket, so asking for tickets would be waste.
+        // A pin goes before any ticket for good, so asking for tickets would be waste.
         // The cache starts empty, as a ticket would go on presenting the replaced certificate.
-        if !self.no_tickets && !self.client.is_given_a_key() {
+        if !self.no_tickets && !self.client.is_pinned() {
             builder = builder.sessions(Arc::new(SessionCache::default()));
         }
         let settings = Settings {

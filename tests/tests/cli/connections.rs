@@ -287,3 +287,31 @@ fn a_gibibyte_is_echoed_intact_in_under_32_mib() {
     println!("peak resident KiB of the client and the server: {peaks:?}");
     assert!(peaks.iter().all(|&kib| kib < 32 << 10));
 }
+
+#[test]
+fn the_authors_dialect_implies_x25519_unless_flags_say_otherwise() {
+    let scratch = Scratch::with_pki();
+    scratch.ok("ca-tool issue --dir ca --out curve --alg X25519 localhost");
+    let (server, client) = (
+        "--cert curve.pem --key curve.key --dialect rustls-authkem",
+        format!("{ROOTS} --dialect rustls-authkem"),
+    );
+    let (_theirs, address) = serve(&scratch, &format!("{server} --groups X25519"));
+    let (report, _) = echo(&scratch, &address, &client);
+    assert!(
+        report["group"] == "X25519"
+            && report["server_auth"] == "X25519"
+            && report["hello_retry"] == false,
+        "{report}"
+    );
+    for flag in ["--groups X25519MLKEM768", "--auth-algs ML-KEM-768"] {
+        scratch
+            .run(&format!("kemtls client {address} {client} {flag}"), "")
+            .failed(1, &["handshake_failure"]);
+    }
+    let (_hybrid, address) = serve(&scratch, &format!("{server} --groups X25519MLKEM768"));
+    assert_eq!(
+        echo(&scratch, &address, &client).0["group"],
+        "X25519MLKEM768"
+    );
+}

@@ -7,6 +7,7 @@ mod go;
 mod manual;
 mod openssl;
 mod shortcuts;
+mod stale;
 
 use kemtls_tests::process::{Running, Scratch};
 
