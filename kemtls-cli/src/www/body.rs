@@ -16,13 +16,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 /// A stream has one chunk in memory at a time, which takes half of what its client has left of this.
-const BYTES_PER_CLIENT: usize = 128 << 10;
+const BYTES_PER_CLIENT: usize = 96 << 10;
 /// A stream can always have this much, so that paused ones do not hold up the others.
 const MIN_CHUNK_LEN: usize = 2 << 10;
 /// Further downloads open their file anew for each chunk.
 const OPEN_FILES_PER_CLIENT: usize = 4;
 static OPEN_FILES: Semaphore = Semaphore::const_new(256);
-static DISK_THREADS: Semaphore = Semaphore::const_new(32);
+static DISK_THREADS: Semaphore = Semaphore::const_new(16);
 
 pub(super) type Body = UnsyncBoxBody<Chunk, io::Error>;
 
@@ -51,11 +51,9 @@ pub(super) async fn on_disk<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     let thread = DISK_THREADS.acquire().await;
-    let task = tokio::task::spawn_blocking(move || {
-        let _thread = thread;
-        work()
-    });
-    task.await?
+    // Released any sooner, it would let the next task start a thread before this one is idle.
+    let (result, _thread) = tokio::task::spawn_blocking(|| (work(), thread)).await?;
+    result
 }
 
 /// What the requests of one connection share.

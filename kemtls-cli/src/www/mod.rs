@@ -11,6 +11,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -45,7 +46,8 @@ impl Site {
         let service = service_fn(|request| {
             client.note_progress();
             let reply = self.clone().respond(request, client.clone());
-            async { Ok::<_, Infallible>(reply.await) }
+            // Boxed, so that a stalled download does not keep the room for it.
+            Box::pin(reply.map(Ok::<_, Infallible>))
         });
         if is_http2 {
             let connection = http2::Builder::new(TokioExecutor::new())
