@@ -34,7 +34,10 @@ fn a_reload_takes_the_new_key_and_keeps_connections_and_tickets() {
     assert_turned_away(&pinned);
     visit(&hinted).unwrap();
     visit(&hinted).unwrap();
-    assert_eq!(hinted.handshakes("kemtls"), 2);
+    assert_eq!(
+        ["kemtls", "resumed"].map(|mode| hinted.handshakes(mode)),
+        [1, 1]
+    );
     assert_eq!(hinted.process.stderr().matches("has moved on").count(), 1);
     visit(&resuming).unwrap();
     assert_eq!(resuming.handshakes("resumed"), 1);
