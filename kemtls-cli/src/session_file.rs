@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use kem_certs::atomic::{self, Access, Draft};
 use kem_certs::pki_types::ServerName;
 use kemtls_core::{Session, SessionError, SessionStore};
 use zeroize::Zeroizing;
@@ -51,7 +52,7 @@ impl SessionFile {
             Err(error) => return leave_alone(&error),
         };
         Ok(Some(Self {
-            path: fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()),
+            path: atomic::resolve(path),
             loaded: Mutex::new(loaded),
             was_taken: AtomicBool::new(false),
         }))
@@ -64,17 +65,6 @@ impl SessionFile {
     /// Keeps a later run from failing with the same session.
     pub(crate) fn discard(&self) {
         let _ = fs::remove_file(&self.path);
-    }
-
-    /// The new file is readable by its owner alone.
-    fn replace(&self, session: &Session) -> io::Result<()> {
-        let directory = Path::new(".").join(self.path.parent().unwrap_or(Path::new("")));
-        // tempfile's own error would name the temporary file.
-        directory.metadata()?;
-        let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        file.write_all(session.to_bytes().as_ref())?;
-        file.persist(&self.path)?;
-        Ok(())
     }
 }
 
@@ -107,7 +97,8 @@ fn read(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
 
 impl SessionStore for SessionFile {
     fn put(&self, session: Session) {
-        if let Err(error) = self.replace(&session) {
+        let draft = Draft::new(&self.path, session.to_bytes().as_ref(), Access::OwnerOnly);
+        if let Err(error) = draft.and_then(Draft::replace) {
             tracing::warn!("{}: cannot save the session: {error}", self.path.display());
         }
     }

@@ -4,14 +4,13 @@
 //! open each other's tickets, whichever of them is ahead.
 
 use std::fmt::Write as _;
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use kem_certs::pki_types::UnixTime;
+use kem_certs::atomic::{self, Access, Draft};
 use kem_suite::{Entropy, SystemEntropy};
 use kemtls_core::TicketKeys;
-use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
 
 use crate::console;
@@ -52,6 +51,8 @@ struct KeyFile {
 }
 
 pub(crate) fn run(command: Command) -> Result<(), Failure> {
+    let (Command::Create { file, .. } | Command::Rotate { file }) = &command;
+    let _turn = wait_for_turn(file).map_err(|error| Failure::of_file(file, &error))?;
     let (path, keys, replace) = match command {
         Command::Create { file, force } => {
             // Another file is neither to be lost nor to pass on its permissions.
@@ -67,11 +68,16 @@ pub(crate) fn run(command: Command) -> Result<(), Failure> {
             (file, keys, force)
         }
         Command::Rotate { file } => {
-            let keys = KeyFile::read(&file)?.rotated(new_secret()?, UnixTime::now().as_secs());
+            let keys = KeyFile::read(&file)?.rotated(new_secret()?, crate::clock::now().as_secs());
             (file, keys, true)
         }
     };
-    let written = keys.write(&path, replace);
+    let draft = Draft::new(&path, keys.to_text().as_bytes(), Access::Secret);
+    let written = draft.and_then(if replace {
+        Draft::replace
+    } else {
+        Draft::create
+    });
     written.map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => Failure::about(
             path.display(),
@@ -84,6 +90,22 @@ pub(crate) fn run(command: Command) -> Result<(), Failure> {
         path.display()
     ));
     Ok(())
+}
+
+/// Locks the file's directory, since a lock on the file would be lost when that is replaced.
+fn wait_for_turn(path: &Path) -> io::Result<Option<File>> {
+    if !cfg!(unix) {
+        return Ok(None);
+    }
+    let directory = File::open(atomic::parent(&atomic::resolve(path)))?;
+    if directory.try_lock().is_err() {
+        let path = path.display();
+        console::say(format_args!(
+            "waiting for another program to finish with {path}"
+        ));
+        directory.lock()?;
+    }
+    Ok(Some(directory))
 }
 
 pub(crate) fn read(path: &Path) -> Result<TicketKeys, Failure> {
@@ -177,36 +199,6 @@ impl KeyFile {
             put("previous", secret, &format!(" {retired}"));
         }
         text
-    }
-
-    /// A reader sees the old file or the new one. A replaced file keeps its mode and owner.
-    fn write(&self, path: &Path, replace: bool) -> io::Result<()> {
-        let path = fs::canonicalize(path).unwrap_or_else(|_| Path::new(".").join(path));
-        let directory = path.parent().unwrap_or(&path);
-        // tempfile's own error would name the temporary file.
-        directory.metadata()?;
-        let mut file = NamedTempFile::new_in(directory)?;
-        if let Ok(old) = fs::metadata(&path) {
-            if !old.is_file() {
-                return Err(io::Error::other("it is not a regular file"));
-            }
-            if !replace {
-                return Err(io::ErrorKind::AlreadyExists.into());
-            }
-            #[cfg(unix)]
-            {
-                use std::os::unix::fs::{MetadataExt, fchown};
-                fchown(file.as_file(), Some(old.uid()), Some(old.gid()))?;
-            }
-            file.as_file().set_permissions(old.permissions())?;
-        }
-        file.write_all(self.to_text().as_bytes())?;
-        file.as_file().sync_all()?;
-        match replace {
-            true => file.persist(&path)?,
-            false => file.persist_noclobber(&path)?,
-        };
-        Ok(())
     }
 }
 

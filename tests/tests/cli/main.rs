@@ -8,6 +8,7 @@ mod manual;
 mod openssl;
 mod shortcuts;
 mod stale;
+mod ticket_keys;
 
 use kemtls_tests::process::{Running, Scratch};
 
