@@ -18,7 +18,7 @@ use crate::failure::Failure;
 
 const MAGIC: &str = "kemtls-ticket-keys";
 const VERSION: &str = "1";
-const TICKET_LIFETIME_SECONDS: u64 = 24 * 60 * 60;
+const TICKET_LIFETIME_SECONDS: u64 = TicketKeys::TICKET_LIFETIME.as_secs();
 const MAX_PREVIOUS: usize = 64;
 const MAX_FILE_LEN: usize = 64 << 10;
 
