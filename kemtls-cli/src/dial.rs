@@ -3,13 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
-use kemtls_core::{Alert, ClientConfig, Connection, Error, OfferStatus, Side};
+use kemtls_core::{ClientConfig, Connection, Mode, OfferStatus, Side, Summary};
 use kemtls_pdk::KnownKeys;
 use kemtls_tokio::{Connector, Stream};
 use tokio::net::TcpStream;
 
 use crate::console;
-use crate::failure::{Failure, protocol_error};
+use crate::failure::Failure;
 use crate::net::HostPort;
 use crate::report::{self, Reporter};
 use crate::session_file::SessionFile;
@@ -49,31 +49,43 @@ impl DialFlags {
             reporter: Reporter::open(self.common.report.as_deref())?,
             quiet: self.quiet,
         };
-        let mut stream = self.connect(&call, config, early_data).await?;
-        let Err(error) = stream.writable().await else {
-            return Ok((stream, call));
-        };
-        call.reporter.record(stream.connection(), Some(&error));
-        let offered_key = stream.connection().summary().stored_key() != OfferStatus::NotOffered;
-        let shortcut = match session.filter(|session| session.was_taken()) {
-            _ if !may_come_from_a_shortcut(&error) => return Err(call.failure(&error)),
-            Some(session) => {
-                session.discard();
-                "saved session"
+        let mut stream = self.connect(&call, config.clone(), early_data).await?;
+        let mut result = stream.writable().await;
+        let connection = stream.connection();
+        let retry = match &result {
+            Err(error) if connection.is_worth_retrying() => {
+                if let Some(session) = session {
+                    session.discard_if_offered();
+                }
+                Some((error.to_string(), config))
             }
-            None if offered_key && !self.client.is_pinned() => {
-                builder = builder.key_store(Arc::new(KnownKeys::new()));
-                "stored key"
+            Ok(()) if self.will_choke_the_server(connection.summary()) => {
+                let config = builder.key_store(Arc::new(KnownKeys::new())).build()?;
+                Some(("the server signs, so it may know no PDK".into(), config))
             }
-            None => return Err(call.failure(&error)),
+            _ => None,
         };
-        tracing::warn!("{server}: {error}; trying again without the {shortcut}");
-        let mut stream = self.connect(&call, builder.build()?, early_data).await?;
-        if let Err(error) = stream.writable().await {
-            call.reporter.record(stream.connection(), Some(&error));
-            return Err(call.failure(&error));
+        if let Some((cause, config)) = retry {
+            call.reporter.record(connection, result.as_ref().err());
+            tracing::warn!("{server}: {cause}; trying again without the stored key or session");
+            // Only then does the configuration know that the attempt is over.
+            drop(stream);
+            stream = self.connect(&call, config, early_data).await?;
+            result = stream.writable().await;
+        }
+        if result.is_err() {
+            call.handshake_ended(stream.connection(), result)?;
         }
         Ok((stream, call))
+    }
+
+    /// A server of plain TLS meets our early records only after it has sent its `Finished`, so its
+    /// alert would come when our input is already spent.
+    fn will_choke_the_server(&self, summary: &Summary) -> bool {
+        let has_early_data = summary.early_data() != OfferStatus::NotOffered;
+        summary.stored_key() == OfferStatus::Declined
+            && matches!(summary.mode(), Some(Mode::Tls13 | Mode::Tls13Cached))
+            && (has_early_data || self.client.has_certificate())
     }
 
     async fn connect(
@@ -92,18 +104,6 @@ impl DialFlags {
             call.reporter.record_unstarted(&error);
             call.failure(&error)
         })
-    }
-}
-
-/// Not so a server's silence, our own verdict on it, or its verdict on who we are.
-fn may_come_from_a_shortcut(error: &io::Error) -> bool {
-    match protocol_error(error) {
-        Some(Error::AlertReceived(alert)) => !matches!(
-            *alert,
-            Alert::CERTIFICATE_REVOKED | Alert::CERTIFICATE_REQUIRED | Alert::ACCESS_DENIED
-        ),
-        Some(Error::Certificate(_) | Error::KeyNotAccepted(_) | Error::PinMismatch) => false,
-        _ => error.kind() != io::ErrorKind::TimedOut,
     }
 }
 

@@ -115,7 +115,8 @@ fn advice(error: &Error, side: Side) -> Option<&'static str> {
             "check that --cert has the client profile, and compare the server's --auth-algs"
         }
         (Error::AlertReceived(Alert::UNEXPECTED_MESSAGE), Side::Client) => {
-            "check that both sides use the same --dialect"
+            "it may know no PDK, and refuse the certificate or 0-RTT data that follows a stored key; \
+             otherwise check that both sides use the same --dialect"
         }
         (Error::AlertReceived(Alert::HANDSHAKE_FAILURE), Side::Client) => {
             "try --auth any for a server that signs, and compare --groups, --auth-algs and any pin"

@@ -58,13 +58,11 @@ impl SessionFile {
         }))
     }
 
-    pub(crate) fn was_taken(&self) -> bool {
-        self.was_taken.load(Ordering::Relaxed)
-    }
-
     /// Keeps a later run from failing with the same session.
-    pub(crate) fn discard(&self) {
-        let _ = fs::remove_file(&self.path);
+    pub(crate) fn discard_if_offered(&self) {
+        if self.was_taken.load(Ordering::Relaxed) {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }
 

@@ -61,6 +61,11 @@ impl ClientFlags {
         self.servername.as_ref().unwrap_or(&target.host).clone()
     }
 
+    pub(crate) fn has_certificate(&self) -> bool {
+        !self.cert.is_empty()
+    }
+
+    #[cfg(unix)]
     pub(crate) fn is_pinned(&self) -> bool {
         self.pin.is_some()
     }

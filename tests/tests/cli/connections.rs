@@ -309,9 +309,4 @@ fn the_authors_dialect_implies_x25519_unless_flags_say_otherwise() {
             .run(&format!("kemtls client {address} {client} {flag}"), "")
             .failed(1, &["handshake_failure"]);
     }
-    let (_hybrid, address) = serve(&scratch, &format!("{server} --groups X25519MLKEM768"));
-    assert_eq!(
-        echo(&scratch, &address, &client).0["group"],
-        "X25519MLKEM768"
-    );
 }

@@ -8,7 +8,7 @@ use kem_certs::{Document, DocumentKind, Purpose};
 use kemtls_tests::pki::{DAY, Pki};
 use kemtls_tests::process::Scratch;
 
-use crate::{ROOTS, SERVER, echo, serve};
+use crate::{CLIENT, ROOTS, SERVER, echo, serve, signing_pki};
 
 /// Requires a handshake of this mode, and one warning with each of `words`.
 #[track_caller]
@@ -117,5 +117,69 @@ fn a_hint_that_is_not_valid_gets_a_warning_that_says_whether_it_is_used() {
     for hint in ["server.pem", "server.pub"] {
         let (_, said) = echo(&scratch, &address, &format!("{ROOTS} --server-key {hint}"));
         assert!(!said.contains("warning"), "{said}");
+    }
+}
+
+#[test]
+fn a_server_that_refuses_an_early_certificate_is_reached_without_it() {
+    let scratch = Scratch::with_pki();
+    let asking = format!("{SERVER} --client-ca ca/root.pem --client-optional");
+    let (_before, address) = serve(&scratch, &asking);
+    let cache = format!("{ROOTS} {CLIENT} --key-cache cache");
+    echo(&scratch, &address, &cache);
+    let (_after, address) = serve(&scratch, &format!("{asking} --auth-algs ML-KEM-1024"));
+    for flags in [&cache, &format!("{ROOTS} {CLIENT} --server-key server.pem")] {
+        for _ in 0..2 {
+            echo(&scratch, &address, flags);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs KEMTLS_OPENSSL"]
+fn a_name_that_moves_to_a_server_without_pdk_is_still_reached() {
+    let scratch = Scratch::with_pki();
+    signing_pki(&scratch, "ECDSA-P256");
+    let roots = scratch.read("ca/root.pem") + &scratch.read("ECDSA-P256/root.pem");
+    scratch.write("roots.pem", roots);
+    scratch.write("request", "abba\n");
+    let asking = format!("{SERVER} --client-ca ca/root.pem --client-optional");
+    let (_before, before) = serve(&scratch, &asking);
+    // With the first it refuses during our handshake, after a retry; with the second, after it.
+    for group in ["X25519", "X25519MLKEM768"] {
+        let own = "-cert ECDSA-P256-server.pem -key ECDSA-P256-server.key";
+        // It reverses each line.
+        let server = scratch.spawn(&format!(
+            "openssl s_server -accept 127.0.0.1:0 -rev -groups {group} {own}"
+        ));
+        let after = server
+            .line_after("ACCEPT ")
+            .replace("127.0.0.1", "localhost");
+        let early_records = [
+            (CLIENT, "olleh\n"),
+            ("--early-data request", "abba\nolleh\n"),
+        ];
+        for (early, expected) in early_records {
+            let trust = |stored| format!("--cacert roots.pem --auth any {stored}");
+            echo(
+                &scratch,
+                &before,
+                &format!("{} {CLIENT}", trust("--key-cache cache")),
+            );
+            for (stored, is_forgotten) in [
+                ("--key-cache cache", true),
+                ("--server-key server.pem", false),
+            ] {
+                let line = format!("kemtls client {after} {} {early}", trust(stored));
+                assert_eq!(scratch.run(&line, "hello\n").succeeded(), expected);
+                let again = scratch.run(&line, "hello\n");
+                assert!(
+                    !(is_forgotten && again.stderr.contains("warning")),
+                    "{again:?}"
+                );
+                assert!(!again.stderr.contains("--dialect"), "{again:?}");
+                assert_eq!(again.succeeded(), expected);
+            }
+        }
     }
 }
