@@ -2,15 +2,16 @@
 
 use alloc::vec::Vec;
 
+use kem_certs::PublicKey;
 use kem_certs::pki_types::CertificateDer;
-use kem_certs::{PrivateKey, PublicKey};
 use kem_suite::{KemPublicKey, SharedSecret};
 
 use crate::context::Context;
-use crate::identity::OwnIdentity;
+use crate::identity::Identity;
 use crate::msgs::{Certificate, CertificateVerify, Finished, KemEncapsulation};
 use crate::reassembly::{Aligned, Message};
 use crate::schedule::{FinishedKey, FinishedMatched, Transcript, VerifyData};
+use crate::seams::OwnKey;
 use crate::{Error, Operation, Side, Violation};
 
 /// authkem sections 2.2 and 4.3.2.
@@ -25,7 +26,7 @@ fn exporter_context(key_holder: Side) -> &'static [u8] {
 
 /// Sends our chain, or an empty one.
 pub(crate) fn send_certificate(
-    own: Option<&OwnIdentity>,
+    own: Option<&Identity>,
     transcript: &mut Transcript,
     cx: &mut Context<'_>,
 ) {
@@ -59,16 +60,14 @@ pub(crate) fn encapsulate(
 }
 
 pub(crate) fn decapsulate(
-    own_key: &PrivateKey,
+    own_key: &dyn OwnKey,
     ciphertext: &[u8],
     cx: &mut Context<'_>,
 ) -> Result<SharedSecret, Error> {
-    let key = own_key.as_kem().ok_or(Violation::BadEncapsulation)?;
     let context = exporter_context(cx.side());
     cx.perform(Operation::Decapsulate, |_| {
-        key.decapsulate(ciphertext, HPKE_INFO, context)
+        own_key.decapsulate(ciphertext, HPKE_INFO, context)
     })
-    .map_err(|error| Error::from_kem(error, Violation::BadEncapsulation))
 }
 
 pub(crate) fn send_encapsulation(
@@ -85,7 +84,7 @@ pub(crate) fn send_encapsulation(
 
 pub(crate) fn read_encapsulation(
     message: Message<'_>,
-    own_key: &PrivateKey,
+    own_key: &dyn OwnKey,
     transcript: &mut Transcript,
     cx: &mut Context<'_>,
 ) -> Result<SharedSecret, Error> {
@@ -104,15 +103,13 @@ fn signed_content(signer: Side, transcript: &mut Transcript) -> Vec<u8> {
 }
 
 pub(crate) fn send_signature(
-    own_key: &PrivateKey,
+    own_key: &dyn OwnKey,
     scheme: u16,
     transcript: &mut Transcript,
     cx: &mut Context<'_>,
 ) -> Result<(), Error> {
-    let key = own_key.as_signing();
-    let key = key.ok_or(Error::KeyNotAccepted(own_key.algorithm()))?;
     let content = signed_content(cx.side(), transcript);
-    let signature = &cx.perform(Operation::Sign, |_| key.sign(scheme, &content))?;
+    let signature = &cx.perform(Operation::Sign, |_| own_key.sign(scheme, &content))?;
     cx.send(&CertificateVerify { scheme, signature }, transcript);
     Ok(())
 }

@@ -4,10 +4,10 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use kem_certs::{Credential, Verifier};
 use kem_suite::{AuthKem, Group, KeyAlgorithm, SignatureAlgorithm};
 
-use crate::{CipherSuite, KeyLog};
+use crate::seams::Judge;
+use crate::{CipherSuite, Identity, KeyLog};
 
 /// Why settings were refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,6 +43,12 @@ pub enum ConfigError {
     /// A chain does not fit in a `Certificate` message.
     #[error("a certificate chain is too long for TLS")]
     ChainTooLong,
+    /// The key in one of our own leaves cannot be read.
+    #[error("the key in our own certificate cannot be read")]
+    UnreadableLeaf,
+    /// A server has credentials that its chooser would keep from ever being used.
+    #[error("a server takes its credentials either from its builder or from a chooser, not both")]
+    CredentialsBesideChooser,
 }
 
 /// The constants that differ between implementations of KEMTLS. Both sides must be set alike.
@@ -117,7 +123,7 @@ pub(crate) struct Choices {
     pub(crate) groups: Option<Vec<Group>>,
     pub(crate) cipher_suites: Option<Vec<CipherSuite>>,
     pub(crate) peer_algorithms: Option<Vec<KeyAlgorithm>>,
-    pub(crate) credentials: Vec<Credential>,
+    pub(crate) identities: Vec<Result<Identity, ConfigError>>,
     pub(crate) alpn: Vec<Vec<u8>>,
     pub(crate) dialect: Dialect,
     pub(crate) limits: Limits,
@@ -132,7 +138,7 @@ pub(crate) struct Settings {
     pub(crate) peer_algorithms: Vec<KeyAlgorithm>,
     /// The contents of `signature_algorithms_cert`.
     pub(crate) certificate_schemes: Vec<u16>,
-    pub(crate) identities: Vec<crate::identity::OwnIdentity>,
+    pub(crate) identities: Vec<Identity>,
     pub(crate) alpn: Vec<Vec<u8>>,
     pub(crate) dialect: Dialect,
     pub(crate) limits: Limits,
@@ -143,7 +149,7 @@ impl Choices {
     pub(crate) fn settle(
         self,
         default_group: impl Fn(Group) -> bool,
-        verifier: Option<&Verifier>,
+        verifier: Option<&dyn Judge>,
     ) -> Result<Settings, ConfigError> {
         let needs_x25519 = self.dialect == Dialect::RustlsAuthkem;
         let groups = self.groups.unwrap_or_else(|| {
@@ -155,7 +161,8 @@ impl Choices {
         let cipher_suites = self
             .cipher_suites
             .unwrap_or_else(|| CipherSuite::ALL.to_vec());
-        let own_algorithms = self.credentials.iter().map(|own| own.key().algorithm());
+        let identities: Vec<_> = self.identities.into_iter().collect::<Result<_, _>>()?;
+        let own_algorithms = identities.iter().map(|own| own.key.algorithm());
         let mut peer_algorithms = self.peer_algorithms.unwrap_or_else(|| {
             let standard = KeyAlgorithm::all().into_iter().filter(is_standard);
             let first = needs_x25519.then_some(AuthKem::X25519.into()).into_iter();
@@ -165,13 +172,12 @@ impl Choices {
         if self.alpn.iter().any(|name| !(1..256).contains(&name.len())) {
             return Err(ConfigError::BadAlpn);
         }
-        let identities = self.credentials.into_iter().map(TryFrom::try_from);
         Ok(Settings {
             groups: distinct("groups", groups)?,
             cipher_suites: distinct("cipher suites", cipher_suites)?,
             peer_algorithms: distinct("authentication algorithms", peer_algorithms)?,
             certificate_schemes: distinct("certificate algorithms", certificate_schemes(verifier))?,
-            identities: identities.collect::<Result<_, _>>()?,
+            identities,
             alpn: self.alpn,
             dialect: self.dialect,
             limits: self.limits,
@@ -201,9 +207,9 @@ fn is_standard(algorithm: &KeyAlgorithm) -> bool {
     }
 }
 
-fn certificate_schemes(verifier: Option<&Verifier>) -> Vec<u16> {
+fn certificate_schemes(verifier: Option<&dyn Judge>) -> Vec<u16> {
     let algorithms = match verifier {
-        Some(verifier) => verifier.signature_algorithms().to_vec(),
+        Some(verifier) => verifier.algorithms(),
         None => SignatureAlgorithm::all(),
     };
     let schemes = algorithms.iter().map(|each| each.certificate_schemes());
@@ -260,7 +266,15 @@ macro_rules! shared_builder_methods {
         /// now, leads to a CA that the peer names, and bears signatures that it takes. Among equals
         /// it is the first.
         pub fn credential(mut self, credential: kem_certs::Credential) -> Self {
-            self.choices.credentials.push(credential);
+            self.choices
+                .identities
+                .push(crate::Identity::new(&credential));
+            self
+        }
+
+        /// The same for an [`Identity`](crate::Identity), whose key may be held elsewhere.
+        pub fn identity(mut self, identity: crate::Identity) -> Self {
+            self.choices.identities.push(Ok(identity));
             self
         }
 

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use kem_certs::{VerifyError, VerifyErrorKind};
 use kem_suite::KeyAlgorithm;
 
-use crate::{Alert, KeyStoreError, MessageKind};
+use crate::{Alert, KeyStoreError, MessageKind, Refusal};
 
 /// Why a connection failed, or why it refused a call.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -99,6 +99,15 @@ pub enum Error {
     /// Newer handshakes needed this one's share of the [budget](crate::HandshakeBudget).
     #[error("the handshake was dropped, as too many others with long messages were under way")]
     Overloaded,
+    /// The application's [`ChainVerifier`](crate::ChainVerifier) refused the peer's chain.
+    #[error("the peer's certificate was refused: {0}")]
+    ChainRefused(Refusal),
+    /// The application's [`CredentialChooser`](crate::CredentialChooser) refused the client.
+    #[error("there is no credential for this client: {0}")]
+    HelloRefused(Refusal),
+    /// Our [`ExternalKey`](crate::ExternalKey) failed.
+    #[error("our private key could not be used: {0}")]
+    ExternalKey(Refusal),
 }
 
 /// A choice for which the two sides have nothing in common.
@@ -248,9 +257,11 @@ impl Error {
         match self {
             Self::Misuse(_) => Fault::Caller,
             Self::Truncated => Fault::Transport,
-            Self::KeyStore(_) | Self::Crypto(_) | Self::Encryption | Self::Overloaded => {
-                Fault::Local
-            }
+            Self::ExternalKey(_)
+            | Self::KeyStore(_)
+            | Self::Crypto(_)
+            | Self::Encryption
+            | Self::Overloaded => Fault::Local,
             _ => Fault::Peer,
         }
     }
@@ -264,6 +275,9 @@ impl Error {
             | Self::Misuse(_) => return None,
             Self::Certificate(error) => certificate_alert(error.kind()),
             Self::KeyNotAccepted(_) => Alert::UNSUPPORTED_CERTIFICATE,
+            Self::ChainRefused(refusal) => refusal.alert.unwrap_or(Alert::BAD_CERTIFICATE),
+            Self::HelloRefused(refusal) => refusal.alert.unwrap_or(Alert::HANDSHAKE_FAILURE),
+            Self::ExternalKey(refusal) => refusal.alert.unwrap_or(Alert::INTERNAL_ERROR),
             Self::PinMismatch => Alert::BAD_CERTIFICATE,
             Self::CertificateRequired => Alert::CERTIFICATE_REQUIRED,
             Self::AccessDenied => Alert::ACCESS_DENIED,

@@ -6,11 +6,12 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use kem_certs::pki_types::{CertificateDer, UnixTime};
-use kem_certs::{Credential, Name, PrivateKey, PublicKey, Purpose};
+use kem_certs::{Certified, Credential, Name, PublicKey, Purpose};
 use kem_suite::KeyAlgorithm;
 
 use crate::msgs::{self, MessageKind, Put, Reader, Wishes};
-use crate::{ConfigError, Error};
+use crate::seams::{External, OwnKey};
+use crate::{ConfigError, Error, ExternalKey};
 
 pub(crate) type Chain = Arc<[CertificateDer<'static>]>;
 
@@ -118,25 +119,58 @@ impl ClaimedIdentity {
     }
 }
 
-/// One of our credentials, with its `Certificate` message encoded once.
+/// One of our own chains with its key, ready to be sent. Clones are cheap.
+///
+/// A [`Credential`] that is given to a builder becomes one by itself.
 #[derive(Clone)]
-pub(crate) struct OwnIdentity {
-    pub(crate) credential: Credential,
-    pub(crate) key: PrivateKey,
+pub struct Identity {
+    pub(crate) certified: Certified,
+    pub(crate) key: Arc<dyn OwnKey>,
     pub(crate) fingerprint: [u8; 32],
     pub(crate) certificate: Arc<msgs::EncodedCertificate>,
 }
 
-impl TryFrom<Credential> for OwnIdentity {
-    type Error = ConfigError;
+impl Identity {
+    /// With a key in memory.
+    pub fn new(credential: &Credential) -> Result<Self, ConfigError> {
+        let key = credential.key();
+        Self::of(
+            credential.certified().clone(),
+            key.public_key(),
+            Arc::new(key.clone()),
+        )
+    }
 
-    fn try_from(credential: Credential) -> Result<Self, ConfigError> {
+    /// With a key that is held elsewhere. If it is not the leaf's, the peer ends every handshake.
+    pub fn with_external_key(
+        chain: Certified,
+        key: Arc<dyn ExternalKey>,
+    ) -> Result<Self, ConfigError> {
+        let public = PublicKey::of_certificate(&chain.chain()[0])
+            .map_err(|_| ConfigError::UnreadableLeaf)?;
+        Self::of(chain, &public, Arc::new(External(public.algorithm(), key)))
+    }
+
+    fn of(
+        certified: Certified,
+        public: &PublicKey,
+        key: Arc<dyn OwnKey>,
+    ) -> Result<Self, ConfigError> {
         Ok(Self {
-            key: credential.key().clone(),
-            fingerprint: credential.key().public_key().fingerprint(),
-            certificate: Arc::new(msgs::EncodedCertificate::new(credential.chain())?),
-            credential,
+            certificate: Arc::new(msgs::EncodedCertificate::new(certified.chain())?),
+            fingerprint: public.fingerprint(),
+            certified,
+            key,
         })
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity")
+            .field("algorithm", &self.key.algorithm())
+            .field("names", &self.certified.names())
+            .finish_non_exhaustive()
     }
 }
 
@@ -146,7 +180,7 @@ impl TryFrom<Credential> for OwnIdentity {
 /// A chain that suits it badly is still sent, so that the peer can say what is wrong with it
 /// (RFC 9846 section 4.5.1.2).
 pub(crate) fn choose<'a>(
-    credentials: impl Iterator<Item = (usize, &'a OwnIdentity)>,
+    credentials: impl Iterator<Item = (usize, &'a Identity)>,
     wishes: &Wishes<'_>,
     purpose: Purpose,
     now: UnixTime,
@@ -159,9 +193,9 @@ pub(crate) fn choose<'a>(
             schemes.find(|&scheme| wishes.takes_key(scheme))?,
         ))
     });
-    let fit = |own: &OwnIdentity| {
+    let fit = |own: &Identity| {
         let takes_signature = |scheme| wishes.takes_signature(scheme);
-        own.credential.fit(purpose, now, takes_signature, |name| {
+        own.certified.fit(purpose, now, takes_signature, |name| {
             wishes.names_authority(name)
         })
     };

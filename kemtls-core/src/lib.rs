@@ -72,6 +72,7 @@ mod reassembly;
 mod record;
 mod report;
 mod schedule;
+mod seams;
 mod server;
 mod state;
 mod summary;
@@ -90,8 +91,9 @@ pub use client::{
 pub use config::{ConfigError, Dialect, Limits};
 pub use connection::{Connection, ConnectionOptions};
 pub use error::{Error, Fault, Incompatibility, Misuse, Violation};
-pub use identity::PeerIdentity;
+pub use identity::{Identity, PeerIdentity};
 pub use msgs::MessageKind;
 pub use observer::{Event, Field, FieldKind, KeyLog, KeyStage, Observer, Operation, Side};
+pub use seams::{ChainVerifier, CredentialChooser, ExternalKey, HelloInfo, Refusal};
 pub use server::{PdkKeys, ReplayGuard, ServerConfig, ServerConfigBuilder, TicketKeys};
 pub use summary::{Mode, OfferStatus, Summary};

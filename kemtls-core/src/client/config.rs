@@ -12,9 +12,10 @@ use kem_suite::{Group, KeyAlgorithm, KeyShare};
 use super::setbacks::Setbacks;
 use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::context::Context;
-use crate::identity::{OwnIdentity, is_kem, scheme_list};
+use crate::identity::{Identity, is_kem, scheme_list};
 use crate::msgs::EncodedCertificate;
-use crate::{ConfigError, Error, KeyStore, Operation, SessionStore};
+use crate::seams::Judge;
+use crate::{ChainVerifier, ConfigError, Error, KeyStore, Operation, SessionStore};
 
 /// How a client lets servers authenticate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,7 +53,7 @@ pub(crate) struct ClientSettings {
     /// The group whose share goes into the first hello.
     pub(crate) first_share: Option<Group>,
     pub(super) key_pool: bool,
-    pub(super) verifier: Option<Verifier>,
+    pub(super) verifier: Option<Arc<dyn Judge>>,
     pub(super) key_store: Option<Arc<dyn KeyStore>>,
     pub(super) sessions: Option<Arc<dyn SessionStore>>,
     pub(super) cached_chain: Option<CachedChain>,
@@ -75,10 +76,7 @@ impl ClientSettings {
         let by_kem = identities
             .enumerate()
             .filter(|(_, own)| is_kem(own.key.algorithm()));
-        let fit = |own: &OwnIdentity| {
-            own.credential
-                .fit(Purpose::Client, now, |_| true, |_| false)
-        };
+        let fit = |own: &Identity| own.certified.fit(Purpose::Client, now, |_| true, |_| false);
         Some(by_kem.min_by_key(|(_, own)| Reverse(fit(own)))?.0)
     }
 }
@@ -105,7 +103,7 @@ pub struct ClientConfigBuilder {
     authentication: Authentication,
     small_first_hello: bool,
     without_key_pool: bool,
-    verifier: Option<Verifier>,
+    verifier: Option<Arc<dyn Judge>>,
     key_store: Option<Arc<dyn KeyStore>>,
     sessions: Option<Arc<dyn SessionStore>>,
     cached_chain: Option<Vec<CertificateDer<'static>>>,
@@ -114,7 +112,15 @@ pub struct ClientConfigBuilder {
 impl ClientConfigBuilder {
     /// The roots, CRLs and algorithms that servers' chains are validated against.
     pub fn verifier(mut self, verifier: Verifier) -> Self {
-        self.verifier = Some(verifier);
+        self.verifier = Some(Arc::new(verifier));
+        self
+    }
+
+    /// Has the application judge servers' chains, in place of a [`verifier`](Self::verifier).
+    ///
+    /// A [hint](crate::Standing::Hint) is then used only with a chain that it accepts.
+    pub fn chain_verifier(mut self, verifier: Arc<dyn ChainVerifier>) -> Self {
+        self.verifier = Some(Arc::new(verifier));
         self
     }
 
@@ -180,7 +186,9 @@ impl ClientConfigBuilder {
         let algorithms_are_explicit = self.choices.peer_algorithms.is_some();
         let default_group =
             |group: Group| group.is_post_quantum() || authentication != Authentication::Kem;
-        let mut settings = self.choices.settle(default_group, self.verifier.as_ref())?;
+        let mut settings = self
+            .choices
+            .settle(default_group, self.verifier.as_deref())?;
         let algorithms = &mut settings.peer_algorithms;
         algorithms.retain(|&algorithm| authentication.allows(algorithm));
         if algorithms.is_empty() {

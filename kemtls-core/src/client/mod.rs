@@ -30,7 +30,7 @@ pub use stored_key::{KeyStore, KeyStoreError, Standing, StoredKey};
 use self::session::Origin;
 use self::trust::Trust;
 use crate::context::Context;
-use crate::identity::OwnIdentity;
+use crate::identity::Identity;
 use crate::msgs::EncryptedExtensions;
 use crate::reassembly::Message;
 use crate::schedule::{ExporterSecret, FinishedMatched, MainSecret, Transcript};
@@ -53,7 +53,7 @@ struct MayAcknowledge {
 }
 
 impl Handshake {
-    fn identity(&self, index: usize) -> &OwnIdentity {
+    fn identity(&self, index: usize) -> &Identity {
         &self.trust.config.0.settings.identities[index]
     }
 

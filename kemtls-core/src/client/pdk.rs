@@ -104,7 +104,7 @@ impl State for AwaitEncapsulation {
     fn handle(mut self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
         let handshake = &mut self.flight.handshake;
         let key = handshake.identity(self.identity).key.clone();
-        let shared = auth::read_encapsulation(message, &key, &mut handshake.transcript, cx)?;
+        let shared = auth::read_encapsulation(message, &*key, &mut handshake.transcript, cx)?;
         await_next(AwaitFinished {
             flight: self.flight,
             main: self.secret.mix_client_kem(Some(shared)),

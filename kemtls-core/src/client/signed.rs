@@ -131,7 +131,7 @@ impl State for AwaitFinished {
                 answer.send(&mut handshake, cx);
                 if let Answer::Certificate { identity, scheme } = answer {
                     let key = handshake.identity(identity).key.clone();
-                    auth::send_signature(&key, scheme, &mut handshake.transcript, cx)?;
+                    auth::send_signature(&*key, scheme, &mut handshake.transcript, cx)?;
                 }
                 update_key_store(&handshake, &server, answer, cx);
                 handshake.origin(server.into_identity(), answer.identity(), cx)

@@ -2,8 +2,8 @@
 
 use alloc::borrow::Cow;
 
+use kem_certs::PublicKey;
 use kem_certs::pki_types::{CertificateDer, ServerName};
-use kem_certs::{PublicKey, VerifiedLeaf, Verifier};
 use kem_suite::KeyAlgorithm;
 
 use crate::context::Context;
@@ -54,13 +54,16 @@ impl Trust {
         let implied = !config.algorithms_are_explicit
             && config.authentication.allows(algorithm)
             && !schemes(algorithm).is_empty();
-        let has_crls = config.verifier.as_ref().is_some_and(Verifier::has_crls);
+        let may_revoke = config
+            .verifier
+            .as_ref()
+            .is_some_and(|judge| judge.may_revoke());
         let expired = key.has_expired(cx.unix_time());
         let mut is_valid = || self.is_still_valid(key.chain(), cx);
         Ok(match key.standing() {
             Standing::Pin if listed || implied => true,
             Standing::Pin => return Err(Misuse::PinNotAccepted(algorithm).into()),
-            Standing::Hint => (listed || implied) && !expired && (!has_crls || is_valid()),
+            Standing::Hint => (listed || implied) && !expired && (!may_revoke || is_valid()),
             Standing::Learned => listed && is_valid(),
         })
     }
@@ -121,7 +124,7 @@ impl Trust {
                 // Nobody vouches for the names in the server's own chain.
                 chain: pin.identity().shared_chain(),
             },
-            _ => ClaimedIdentity::new(self.validate(chain, cx)?.public_key().clone(), chain),
+            _ => ClaimedIdentity::new(self.validate(chain, cx)?, chain),
         };
         self.check_key(claimed.key.algorithm(), || claimed.key.fingerprint())?;
         Ok(claimed)
@@ -137,7 +140,7 @@ impl Trust {
     /// For a chain that we keep. What the verifier remembers costs no public-key operation.
     fn is_still_valid(&self, chain: &[CertificateDer<'_>], cx: &mut Context<'_>) -> bool {
         let (verifier, now) = (self.config.0.verifier.as_ref(), cx.unix_time());
-        verifier.is_some_and(|verifier| verifier.remembers_server(chain, &self.server_name, now))
+        verifier.is_some_and(|verifier| verifier.remembers(chain, &self.server_name, now))
             || self.validate(chain, cx).is_ok()
     }
 
@@ -145,11 +148,11 @@ impl Trust {
         &self,
         chain: &[CertificateDer<'_>],
         cx: &mut Context<'_>,
-    ) -> Result<VerifiedLeaf, Error> {
+    ) -> Result<PublicKey, Error> {
         let verifier = self.config.0.verifier.as_ref().ok_or(Misuse::NoTrust)?;
         let now = cx.unix_time();
-        Ok(cx.perform(Operation::ValidateChain, |_| {
-            verifier.verify_server(chain, &self.server_name, now)
-        })?)
+        cx.perform(Operation::ValidateChain, |_| {
+            verifier.judge(chain, Some(&self.server_name), now)
+        })
     }
 }

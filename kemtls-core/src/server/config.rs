@@ -11,7 +11,10 @@ use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::context::Context;
 use crate::identity::{ClaimedIdentity, Method, is_kem, scheme_list};
 use crate::platform::clock::Time;
-use crate::{ConfigError, Error, HandshakeBudget, Operation, TicketKeys};
+use crate::seams::Judge;
+use crate::{
+    ChainVerifier, ConfigError, CredentialChooser, Error, HandshakeBudget, Operation, TicketKeys,
+};
 
 /// Private keys that serve PDK handshakes only: retired ones, and ones with no certificate.
 ///
@@ -47,6 +50,7 @@ pub(crate) struct ServerSettings {
     /// What `CertificateRequest` lists in a KEM handshake, and in a signed one.
     pub(super) kem_schemes: Vec<u16>,
     pub(super) signature_schemes: Vec<u16>,
+    pub(super) chooser: Option<Arc<dyn CredentialChooser>>,
     pub(super) pdk_keys: Option<Arc<dyn PdkKeys>>,
     pub(super) replay_guard: Option<Arc<dyn ReplayGuard>>,
     pub(super) ticket_keys: Option<TicketKeys>,
@@ -55,7 +59,7 @@ pub(crate) struct ServerSettings {
 
 #[derive(Clone)]
 pub(super) struct ClientAuth {
-    verifier: Verifier,
+    verifier: Arc<dyn Judge>,
     required: bool,
 }
 
@@ -88,13 +92,13 @@ impl ServerSettings {
             _ => return Err(Error::CertificateRequired),
         };
         let now = cx.unix_time();
-        let leaf = cx.perform(Operation::ValidateChain, |_| {
-            auth.verifier.verify_client(chain, now)
+        let key = cx.perform(Operation::ValidateChain, |_| {
+            auth.verifier.judge(chain, None, now)
         })?;
-        let algorithm = leaf.public_key().algorithm();
+        let algorithm = key.algorithm();
         match Method::of(algorithm) == method && self.settings.peer_algorithms.contains(&algorithm)
         {
-            true => Ok(Some(ClaimedIdentity::new(leaf.public_key().clone(), chain))),
+            true => Ok(Some(ClaimedIdentity::new(key, chain))),
             false => Err(Error::KeyNotAccepted(algorithm)),
         }
     }
@@ -105,6 +109,7 @@ impl ServerSettings {
 #[must_use]
 pub struct ServerConfigBuilder {
     choices: Choices,
+    chooser: Option<Arc<dyn CredentialChooser>>,
     client_auth: Option<ClientAuth>,
     pdk_keys: Option<Arc<dyn PdkKeys>>,
     replay_guard: Option<Arc<dyn ReplayGuard>>,
@@ -114,21 +119,36 @@ pub struct ServerConfigBuilder {
 
 impl ServerConfigBuilder {
     /// Turns away every client that has no certificate valid under `verifier`.
-    pub fn require_client_certificate(mut self, verifier: Verifier) -> Self {
-        self.client_auth = Some(ClientAuth {
-            verifier,
-            required: true,
-        });
-        self
+    pub fn require_client_certificate(self, verifier: Verifier) -> Self {
+        self.client_auth(Arc::new(verifier), true)
     }
 
     /// Asks clients for a certificate. One that sends none goes on as anonymous; one whose
     /// certificate is not valid under `verifier` is turned away.
-    pub fn request_client_certificate(mut self, verifier: Verifier) -> Self {
-        self.client_auth = Some(ClientAuth {
-            verifier,
-            required: false,
-        });
+    pub fn request_client_certificate(self, verifier: Verifier) -> Self {
+        self.client_auth(Arc::new(verifier), false)
+    }
+
+    /// As [`require_client_certificate`](Self::require_client_certificate), with the application
+    /// as the judge.
+    pub fn require_client_certificate_with(self, verifier: Arc<dyn ChainVerifier>) -> Self {
+        self.client_auth(Arc::new(verifier), true)
+    }
+
+    /// As [`request_client_certificate`](Self::request_client_certificate), with the application
+    /// as the judge.
+    pub fn request_client_certificate_with(self, verifier: Arc<dyn ChainVerifier>) -> Self {
+        self.client_auth(Arc::new(verifier), false)
+    }
+
+    fn client_auth(mut self, verifier: Arc<dyn Judge>, required: bool) -> Self {
+        self.client_auth = Some(ClientAuth { verifier, required });
+        self
+    }
+
+    /// Asks `chooser` for the credentials of each connection, in place of any given here.
+    pub fn credential_chooser(mut self, chooser: Arc<dyn CredentialChooser>) -> Self {
+        self.chooser = Some(chooser);
         self
     }
 
@@ -165,10 +185,12 @@ impl ServerConfigBuilder {
 
     /// Checks the settings against each other.
     pub fn build(self) -> Result<ServerConfig, ConfigError> {
-        if self.choices.credentials.is_empty() && self.pdk_keys.is_none() {
-            return Err(ConfigError::NoCredential);
+        match (self.choices.identities.len(), &self.chooser, &self.pdk_keys) {
+            (0, None, None) => return Err(ConfigError::NoCredential),
+            (1.., Some(_), _) => return Err(ConfigError::CredentialsBesideChooser),
+            _ => {}
         }
-        let verifier = self.client_auth.as_ref().map(|auth| &auth.verifier);
+        let verifier = self.client_auth.as_ref().map(|auth| &*auth.verifier);
         let mut settings = self.choices.settle(|_| true, verifier)?;
         if self.client_auth.is_some() {
             settings.check_credentials_pair_up()?;
@@ -182,6 +204,7 @@ impl ServerConfigBuilder {
             client_auth: self.client_auth,
             kem_schemes: scheme_list(kems),
             signature_schemes: scheme_list(signatures),
+            chooser: self.chooser,
             pdk_keys: self.pdk_keys,
             replay_guard: self.replay_guard,
             ticket_keys: self.ticket_keys,

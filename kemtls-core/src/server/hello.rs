@@ -9,7 +9,7 @@ use kem_suite::{Group, SharedSecret};
 use super::negotiate::Terms;
 use super::{Handshake, kem, negotiate, pdk, signed, ticket};
 use crate::context::Context;
-use crate::identity::{Method, OwnIdentity};
+use crate::identity::{Identity, Method};
 use crate::msgs::{ClientHello, EncryptedExtensions, HelloRetryRequest, ServerHello};
 use crate::reassembly::{Aligned, Message};
 use crate::schedule::{EarlySecret, HandshakeSecret, TrafficSecrets, Transcript};
@@ -110,13 +110,14 @@ impl Round {
         cx: &mut Context<'_>,
     ) -> Transition {
         let (config, mut transcript) = (&self.config.0, self.transcript);
+        let (server_name, alpn) = (self.server_name.as_ref(), negotiate::alpn(config, hello)?);
         let terms = Terms {
             config,
             hello,
             suite: self.suite,
-            server_name: self.server_name.as_ref(),
-            alpn: negotiate::alpn(config, hello)?,
-            identities: &config.settings.identities,
+            server_name,
+            alpn,
+            identities: &negotiate::identities(config, hello, server_name, alpn)?,
         };
         cx.report(Fact::Alpn(terms.alpn));
         let ticket = match hello.extras.binders_len {
@@ -159,7 +160,7 @@ impl Round {
 fn begin_full(
     mut handshake: Handshake,
     reply: Reply,
-    (own, scheme): (&OwnIdentity, u16),
+    (own, scheme): (&Identity, u16),
     terms: &Terms<'_, '_>,
     aligned: Aligned,
     cx: &mut Context<'_>,
@@ -171,9 +172,10 @@ fn begin_full(
     cx.read_with(traffic.client, first, aligned)?;
     let mut offered_hashes = terms.hello.extras.cached_certificates();
     let cached = signing.is_some() && offered_hashes.any(|hash| hash == own.certificate.hash);
+    let had_choice = terms.identities.len() > 1 || terms.config.chooser.is_some();
     let extensions = EncryptedExtensions {
         // RFC 6066 asks for the acknowledgement when the name guided the choice of certificate.
-        server_name: terms.identities.len() > 1 && terms.server_name.is_some(),
+        server_name: had_choice && terms.server_name.is_some(),
         cached_certificate: cached,
         ..EncryptedExtensions::default()
     };

@@ -1,16 +1,17 @@
 //! Full KEMTLS, from the server's `Certificate` on (authkem sections 3 and 3.1).
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 
-use kem_certs::PrivateKey;
 use kem_suite::KeyAlgorithm;
 
 use super::ticket::Origin;
 use super::{Handshake, fresh_origin};
 use crate::context::{Context, MayWrite};
-use crate::identity::{Method, OwnIdentity};
+use crate::identity::{Identity, Method};
 use crate::reassembly::Message;
 use crate::schedule::{AuthenticatedSecret, HandshakeSecret, MainSecret};
+use crate::seams::OwnKey;
 use crate::state::{State, Transition, await_next};
 use crate::summary::Fact;
 use crate::transport::FirstUnder;
@@ -19,7 +20,7 @@ use crate::{MessageKind, Mode, Side, auth};
 pub(super) fn begin(
     mut handshake: Handshake,
     secret: HandshakeSecret,
-    own: &OwnIdentity,
+    own: &Identity,
     cx: &mut Context<'_>,
 ) -> Transition {
     cx.report(Fact::Mode(Mode::Kemtls, own.key.algorithm()));
@@ -36,7 +37,7 @@ pub(super) fn begin(
 struct AwaitEncapsulation {
     handshake: Handshake,
     secret: HandshakeSecret,
-    key: PrivateKey,
+    key: Arc<dyn OwnKey>,
     asked: bool,
 }
 
@@ -49,7 +50,7 @@ impl State for AwaitEncapsulation {
         let aligned = message.aligned()?;
         let mut handshake = self.handshake;
         let transcript = &mut handshake.transcript;
-        let shared = auth::read_encapsulation(message, &self.key, transcript, cx)?;
+        let shared = auth::read_encapsulation(message, &*self.key, transcript, cx)?;
         let secret = self.secret.mix_server_kem(shared);
         let traffic = secret.traffic(&transcript.hash());
         cx.write_with(traffic.server)?;

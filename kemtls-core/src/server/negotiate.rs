@@ -1,14 +1,18 @@
 //! The choices that a server makes from a `ClientHello`.
 
+use alloc::borrow::Cow;
+use alloc::sync::Arc;
 use kem_certs::pki_types::ServerName;
-use kem_certs::{PrivateKey, Purpose};
+
+use kem_certs::Purpose;
 use kem_suite::Group;
 
 use super::config::ServerSettings;
 use crate::context::Context;
-use crate::identity::{OwnIdentity, choose, is_kem};
+use crate::identity::{Identity, choose, is_kem};
 use crate::msgs::ClientHello;
-use crate::{CipherSuite, Error, Incompatibility, Violation};
+use crate::seams::OwnKey;
+use crate::{CipherSuite, Error, HelloInfo, Incompatibility, Violation};
 
 pub(super) fn server_name(hello: &ClientHello<'_>) -> Result<Option<ServerName<'static>>, Error> {
     match hello.extras.server_name.map(ServerName::try_from) {
@@ -61,6 +65,32 @@ pub(super) fn alpn<'a>(
     Ok(Some(common.ok_or(Incompatibility::Alpn)?))
 }
 
+/// The credentials that may serve this client, with the KEM keys first.
+pub(super) fn identities<'a>(
+    config: &'a ServerSettings,
+    hello: &ClientHello<'_>,
+    server_name: Option<&ServerName<'static>>,
+    alpn: Option<&[u8]>,
+) -> Result<Cow<'a, [Identity]>, Error> {
+    let Some(chooser) = &config.chooser else {
+        return Ok(Cow::Borrowed(&config.settings.identities));
+    };
+    let offered_alpn = hello
+        .extras
+        .alpn
+        .iter()
+        .flat_map(|list| list.iter())
+        .collect();
+    let chosen = chooser.choose(&HelloInfo {
+        server_name,
+        offered_alpn,
+        alpn,
+    });
+    let mut chosen = chosen.map_err(Error::HelloRefused)?;
+    chosen.sort_by_key(|own| !is_kem(own.key.algorithm()));
+    Ok(Cow::Owned(chosen))
+}
+
 /// The `ClientHello` that is answered, and what has been settled before the mode is.
 pub(super) struct Terms<'a, 'hello> {
     pub(super) config: &'a ServerSettings,
@@ -68,18 +98,18 @@ pub(super) struct Terms<'a, 'hello> {
     pub(super) suite: CipherSuite,
     pub(super) server_name: Option<&'a ServerName<'static>>,
     pub(super) alpn: Option<&'a [u8]>,
-    pub(super) identities: &'a [OwnIdentity],
+    pub(super) identities: &'a [Identity],
 }
 
 impl Terms<'_, '_> {
-    fn covers(&self, own: &OwnIdentity) -> bool {
+    fn covers(&self, own: &Identity) -> bool {
         self.server_name
-            .is_none_or(|name| own.credential.covers(name))
+            .is_none_or(|name| own.certified.covers(name))
     }
 
     /// The credentials for the server name, with their indices. If none covers it, all are tried,
     /// so that the client can tell its user which names there are, or match its pin.
-    pub(super) fn credentials(&self) -> impl Iterator<Item = (usize, &OwnIdentity)> {
+    pub(super) fn credentials(&self) -> impl Iterator<Item = (usize, &Identity)> {
         let is_served =
             self.identities.len() > 1 && self.identities.iter().any(|own| self.covers(own));
         let identities = self.identities.iter().enumerate();
@@ -87,7 +117,7 @@ impl Terms<'_, '_> {
     }
 
     /// The credential to send, and the scheme under which the client accepts it.
-    pub(super) fn credential(&self, cx: &Context<'_>) -> Result<(&OwnIdentity, u16), Error> {
+    pub(super) fn credential(&self, cx: &Context<'_>) -> Result<(&Identity, u16), Error> {
         let wishes = &self.hello.extras.wishes;
         wishes.schemes.ok_or(Violation::MissingExtension)?;
         let chosen = choose(self.credentials(), wishes, Purpose::Server, cx.unix_time());
@@ -96,16 +126,20 @@ impl Terms<'_, '_> {
     }
 
     /// The private key for a client's `stored_auth_key`, if we hold it for this server name.
-    pub(super) fn stored_key(&self, fingerprint: &[u8], cx: &Context<'_>) -> Option<PrivateKey> {
+    pub(super) fn stored_key(
+        &self,
+        fingerprint: &[u8],
+        cx: &Context<'_>,
+    ) -> Option<Arc<dyn OwnKey>> {
         let fingerprint: &[u8; 32] = fingerprint.try_into().ok()?;
         let mut identities = self.identities.iter();
         let key = match identities.find(|own| own.fingerprint == *fingerprint && self.covers(own)) {
             Some(own) => own.key.clone(),
-            None => self
-                .config
-                .pdk_keys
-                .as_ref()?
-                .find(fingerprint, self.server_name, cx.now())?,
+            None => Arc::new(self.config.pdk_keys.as_ref()?.find(
+                fingerprint,
+                self.server_name,
+                cx.now(),
+            )?),
         };
         is_kem(key.algorithm()).then_some(key)
     }

@@ -87,7 +87,7 @@ pub(super) fn accept(
                 ciphertext: stored.ciphertext.to_vec(),
             })
         });
-    let shared = auth::decapsulate(&key, stored.ciphertext, cx)?;
+    let shared = auth::decapsulate(&*key, stored.ciphertext, cx)?;
     Ok(Some(Accepted {
         server_algorithm: key.algorithm(),
         early: EarlySecret::new(terms.suite, shared.as_bytes()),

@@ -8,7 +8,7 @@ use super::hello::{Acknowledged, Reply};
 use super::ticket::{Origin, Redeemed};
 use super::{AwaitLastFinished, FinalSecrets, Handshake, fresh_origin};
 use crate::context::{Context, MayWrite};
-use crate::identity::{ClaimedIdentity, Method, OwnIdentity};
+use crate::identity::{ClaimedIdentity, Identity, Method};
 use crate::msgs::{CachedCertificate, EncryptedExtensions};
 use crate::reassembly::{Aligned, Message};
 use crate::schedule::{FinishedKey, HandshakeSecret, TrafficSecrets};
@@ -34,7 +34,7 @@ impl FinishedKeys {
 pub(super) fn begin(
     mut handshake: Handshake,
     secrets: (HandshakeSecret, FinishedKeys),
-    (own, scheme): (&OwnIdentity, u16),
+    (own, scheme): (&Identity, u16),
     cached: bool,
     cx: &mut Context<'_>,
 ) -> Transition {
@@ -48,7 +48,7 @@ pub(super) fn begin(
         cx.report(Fact::Mode(Mode::Tls13, server_algorithm));
         auth::send_certificate(Some(own), transcript, cx);
     }
-    auth::send_signature(&own.key, scheme, transcript, cx)?;
+    auth::send_signature(&*own.key, scheme, transcript, cx)?;
     if !asked {
         let flight = ClientFlight::after_finished(handshake, secrets, MayWrite::Now, cx)?;
         return flight.await_finished(fresh_origin(server_algorithm, None, cx));

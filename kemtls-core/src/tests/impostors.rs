@@ -33,7 +33,7 @@ fn mutual(algorithm: &str, pdk: bool) -> (ClientConfig, ServerConfig) {
 
 fn lose_the_key(settings: &mut Settings) {
     let key = &mut settings.identities[0].key;
-    *key = PrivateKey::generate(key.algorithm()).unwrap();
+    *key = Arc::new(PrivateKey::generate(key.algorithm()).unwrap());
 }
 
 #[test]

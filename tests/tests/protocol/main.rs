@@ -15,6 +15,7 @@ mod negotiation;
 mod pdk;
 mod records;
 mod resumption;
+mod seams;
 mod sessions;
 mod setbacks;
 mod settings;
