@@ -49,6 +49,9 @@ pub enum ConfigError {
     /// A server has credentials that its chooser would keep from ever being used.
     #[error("a server takes its credentials either from its builder or from a chooser, not both")]
     CredentialsBesideChooser,
+    /// A client is to send a key share for a group that it does not offer.
+    #[error("there is a key share for {0}, which is not among the groups")]
+    ShareWithoutGroup(Group),
 }
 
 /// The constants that differ between implementations of KEMTLS. Both sides must be set alike.

@@ -1,6 +1,7 @@
 //! A client's settings.
 
 use alloc::sync::Arc;
+use alloc::vec;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 use core::fmt;
@@ -50,8 +51,8 @@ pub(crate) struct ClientSettings {
     /// Whether the user listed the server's algorithms, so that a pin or hint adds none.
     pub(super) algorithms_are_explicit: bool,
     pub(crate) schemes: Vec<u16>,
-    /// The group whose share goes into the first hello.
-    pub(crate) first_share: Option<Group>,
+    /// The groups whose shares go into the first hello. A small one has none.
+    pub(crate) first_shares: Vec<Group>,
     pub(super) key_pool: bool,
     pub(super) verifier: Option<Arc<dyn Judge>>,
     pub(super) key_store: Option<Arc<dyn KeyStore>>,
@@ -101,6 +102,7 @@ impl ClientConfig {
 pub struct ClientConfigBuilder {
     choices: Choices,
     authentication: Authentication,
+    key_shares: Option<Vec<Group>>,
     small_first_hello: bool,
     without_key_pool: bool,
     verifier: Option<Arc<dyn Judge>>,
@@ -156,6 +158,16 @@ impl ClientConfigBuilder {
         self
     }
 
+    /// The groups that get a key share in the first hello. The default is only the first of the
+    /// [`groups`](Self::groups), and each must be among those.
+    ///
+    /// A server that takes none of them asks for another, which costs a round trip. With X25519
+    /// beside the hybrid, a client also reaches servers that know no post-quantum group without one.
+    pub fn key_shares(mut self, groups: impl IntoIterator<Item = Group>) -> Self {
+        self.key_shares = Some(groups.into_iter().collect());
+        self
+    }
+
     /// Keeps the first flight within one packet, for middleboxes that drop a longer hello.
     ///
     /// The hello has no key share, so it costs a round trip and never settles for a weaker group.
@@ -197,11 +209,21 @@ impl ClientConfigBuilder {
             ));
         }
         settings.check_credentials_pair_up()?;
+        let shares = self.key_shares.unwrap_or_else(|| vec![settings.groups[0]]);
+        if let Some(&group) = shares.iter().find(|group| !settings.groups.contains(group)) {
+            return Err(ConfigError::ShareWithoutGroup(group));
+        }
+        if shares.is_empty() {
+            return Err(ConfigError::EmptyList("key shares"));
+        }
+        // RFC 9846 section 4.3.8: one share for a group, in the order of the groups.
+        let mut first_shares = settings.groups.clone();
+        first_shares.retain(|group| shares.contains(group) && !self.small_first_hello);
         Ok(ClientConfig(Arc::new(ClientSettings {
             authentication,
             algorithms_are_explicit,
             schemes: scheme_list(settings.peer_algorithms.iter().copied()),
-            first_share: (!self.small_first_hello).then(|| settings.groups[0]),
+            first_shares,
             settings,
             key_pool: !self.without_key_pool,
             verifier: self.verifier,

@@ -1,6 +1,7 @@
 //! From the first `ClientHello` to `ServerHello`, which all modes share.
 
 use alloc::boxed::Box;
+use alloc::vec;
 use alloc::vec::Vec;
 
 use kem_certs::pki_types::ServerName;
@@ -156,9 +157,9 @@ impl AwaitServerHello {
         retry: &HelloRetryRequest<'_>,
         cx: &mut Context<'_>,
     ) -> Result<(), Error> {
-        let sent = self.offer.key_share.as_ref().map(|share| share.group());
+        let sent = &self.offer.key_shares;
         let Some(code) = retry.group else {
-            return match retry.cookie.is_some() && sent.is_some() {
+            return match retry.cookie.is_some() && !sent.is_empty() {
                 true => Ok(()),
                 false => Err(Violation::PointlessRetry.into()),
             };
@@ -166,11 +167,11 @@ impl AwaitServerHello {
         let mut offered = self.offer.trust.config.0.settings.groups.iter().copied();
         let group = offered.find(|group| group.code() == code);
         let group = group.ok_or(Violation::UnofferedChoice)?;
-        if sent == Some(group) {
+        if sent.iter().any(|share| share.group() == group) {
             return Err(Violation::PointlessRetry.into());
         }
         let share = self.offer.trust.config.0.key_share(group, cx)?;
-        self.offer.key_share = Some(share);
+        self.offer.key_shares = vec![share];
         Ok(())
     }
 
@@ -189,8 +190,8 @@ impl AwaitServerHello {
             ..
         } = *self;
         let may_write = offer.may_write_in_full_handshake();
-        let share = offer.key_share;
-        let share = share.filter(|share| share.group().code() == hello.group);
+        let mut shares = offer.key_shares.into_iter();
+        let share = shares.find(|share| share.group().code() == hello.group);
         let share = share.ok_or(Violation::UnofferedChoice)?;
         cx.report(Fact::Group(share.group()));
         cx.report(Fact::StoredKey {

@@ -23,7 +23,7 @@ pub(super) struct Offer {
     pub(super) trust: Trust,
     random: [u8; 32],
     pub(super) session_id: Vec<u8>,
-    pub(super) key_share: Option<KeyShare>,
+    pub(super) key_shares: Vec<KeyShare>,
     pub(super) shortcut: Shortcut,
     /// In the first flight, whatever a retry has changed since.
     pub(super) sent_early_data: bool,
@@ -54,8 +54,11 @@ impl Offer {
         let mut session_id = vec![0; if cx.has_records() { 32 } else { 0 }];
         cx.randomness().fill(&mut session_id)?;
         let config = &trust.config.0;
-        let key_share = config.first_share.map(|group| config.key_share(group, cx));
-        let key_share = key_share.transpose()?;
+        let key_shares = config
+            .first_shares
+            .iter()
+            .map(|&group| config.key_share(group, cx));
+        let key_shares = key_shares.collect::<Result<_, _>>()?;
         let shortcut = Shortcut::choose(&trust, has_early_data, cx)?;
         let random = cx.randomness().array()?;
         cx.report_client_random(&random);
@@ -70,7 +73,7 @@ impl Offer {
             sent_early_data,
             trust,
             session_id,
-            key_share,
+            key_shares,
             shortcut,
         })
     }
@@ -133,7 +136,7 @@ impl Offer {
             groups: &config.settings.groups,
             schemes: &self.trust.schemes(),
             certificate_schemes: &config.settings.certificate_schemes,
-            key_share: self.key_share.as_ref(),
+            key_shares: &self.key_shares,
             alpn: &config.settings.alpn,
             cookie,
             cached_certificate: config.cached_chain.as_ref().map(|cached| &cached.hash),
@@ -219,7 +222,7 @@ impl Shortcut {
             return Ok(Self::None);
         }
         let config = &trust.config.0;
-        let one_packet = config.first_share.is_none();
+        let one_packet = config.first_shares.is_empty();
         let fits = |len| !one_packet || len <= ONE_PACKET_ALLOWANCE;
         if let Some(stored) = &trust.stored_key
             && let Some(key) = stored.prepared()

@@ -90,7 +90,7 @@ fn write_client_hello(hello: &ClientHello<'_>) -> Vec<u8> {
         groups: &[Group::from_code(0x001d).unwrap()],
         schemes: &schemes.unwrap_or(vec![0]),
         certificate_schemes: &[0],
-        key_share: None,
+        key_shares: &[],
         alpn: &alpn,
         cookie: None,
         cached_certificate: cached.and_then(|hash| hash.first_chunk()),

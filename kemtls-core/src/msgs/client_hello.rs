@@ -34,7 +34,7 @@ pub(crate) struct ClientOffer<'a> {
     pub(crate) groups: &'a [Group],
     pub(crate) schemes: &'a [u16],
     pub(crate) certificate_schemes: &'a [u16],
-    pub(crate) key_share: Option<&'a KeyShare>,
+    pub(crate) key_shares: &'a [KeyShare],
     pub(crate) alpn: &'a [Vec<u8>],
     pub(crate) cookie: Option<&'a [u8]>,
     pub(crate) cached_certificate: Option<&'a [u8; 32]>,
@@ -69,7 +69,7 @@ impl ClientOffer<'_> {
         super::certificate::write_schemes(self.schemes, self.certificate_schemes, out);
         out.put_extension(ext::KEY_SHARE, |out| {
             out.put_nested::<2>(|out| {
-                if let Some(share) = self.key_share {
+                for share in self.key_shares {
                     out.put_u16(share.group().code());
                     out.put_bytes::<2>(share.as_bytes());
                 }

@@ -57,7 +57,7 @@ fn forge(
         groups: &[GROUP],
         schemes,
         certificate_schemes,
-        key_share: Some(&share),
+        key_shares: std::slice::from_ref(&share),
         alpn: &[],
         cookie: None,
         cached_certificate: None,

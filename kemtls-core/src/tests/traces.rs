@@ -176,8 +176,9 @@ impl Trace {
         let mut config = builder.build().unwrap();
         let inner = Arc::get_mut(&mut config.0).unwrap();
         inner.settings.certificate_schemes = CERTIFICATE_SCHEMES.into();
-        inner.first_share = Group::from_code(hello.key_shares.iter().next().unwrap().0);
-        let randomness = self.randomness(Side::Client, inner.first_share);
+        let first_group = Group::from_code(hello.key_shares.iter().next().unwrap().0);
+        inner.first_shares = Vec::from_iter(first_group);
+        let randomness = self.randomness(Side::Client, first_group);
         let options = ConnectionOptions::new().early_data(self.early_data());
         let server_name = ServerName::try_from(self.0["server_name"].as_str().unwrap());
         Connection::client_drawing(

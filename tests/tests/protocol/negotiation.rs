@@ -5,10 +5,14 @@ use std::time::SystemTime;
 use kem_certs::Purpose;
 use kem_suite::Group;
 use kemtls_core::{
-    Alert, Authentication, CipherSuite, Dialect, Error, Incompatibility, Mode, Side, Standing,
+    Alert, Authentication, CipherSuite, ConfigError, Dialect, Error, Incompatibility, Mode, Side,
+    Standing, Violation,
 };
 use kemtls_tests::pair::{Start, connect};
 use kemtls_tests::pki::{DAY, Pki, serving, stored};
+use kemtls_tests::wiretap::Wiretap;
+
+use crate::editing::{CLIENT_HELLO, KEY_SHARE, SERVER_HELLO, first, verdict};
 
 #[test]
 fn the_defaults_are_kem_authentication_and_the_hybrid_group() {
@@ -82,6 +86,51 @@ fn a_server_does_not_settle_for_a_classical_share() {
             (Some(chosen), retry)
         );
     }
+}
+
+#[test]
+fn a_second_key_share_saves_the_retry_and_never_the_stronger_group() {
+    let pki = Pki::default();
+    let server = serving(&pki.server("ML-KEM-512"));
+    let shares = [Group::X25519, Group::X25519MLKEM768, Group::X25519];
+    let client = pki
+        .trusting()
+        .authentication(Authentication::Any)
+        .key_shares(shares);
+    for (groups, retry) in [
+        (vec![Group::X25519MLKEM768, Group::X25519], false),
+        (vec![Group::X25519], false),
+        (vec![Group::MLKEM1024, Group::X25519], true),
+    ] {
+        let mut pair = connect(&client, &server.clone().groups(groups.clone()));
+        pair.assert_works(Mode::Kemtls);
+        let summary = pair.client.summary();
+        assert_eq!(
+            (summary.group(), summary.hello_retry()),
+            (Some(groups[0]), retry)
+        );
+    }
+    let wiretap = Wiretap::new(Start::default(), &client, &server);
+    let sent = first(wiretap, CLIENT_HELLO).get(KEY_SHARE).clone();
+    assert_eq!(
+        (&sent[2..4], sent.len()),
+        (&[0x11, 0xEC][..], 2 + (4 + 1216) + (4 + 32))
+    );
+
+    let wiretap = Wiretap::new(
+        Start::default(),
+        &client,
+        &server.groups([Group::MLKEM1024]),
+    );
+    let error = verdict(wiretap, (SERVER_HELLO, 0), |retry| {
+        retry.set(KEY_SHARE, &[0, 0x1D])
+    });
+    assert_eq!(error, Some(Violation::PointlessRetry.into()));
+    let unlisted = pki.trusting().key_shares(shares).build();
+    assert_eq!(
+        unlisted.err(),
+        Some(ConfigError::ShareWithoutGroup(Group::X25519))
+    );
 }
 
 #[test]
