@@ -3,6 +3,7 @@
 use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::ops::RangeInclusive;
 
 use kem_suite::{AuthKem, Group, KeyAlgorithm, SignatureAlgorithm};
 
@@ -74,16 +75,35 @@ pub struct Limits {
     pub(crate) certificate_message: u32,
     pub(crate) chain_length: u8,
     pub(crate) early_data: u32,
+    pub(crate) other_message: u32,
+    pub(crate) record_size: Option<u16>,
 }
 
 impl Limits {
     pub(crate) const CERTIFICATE: usize = 64 << 10;
-    pub(crate) const OTHER_MESSAGE: usize = 64 << 10;
+    pub(crate) const RECORD_SIZES: RangeInclusive<u16> = 64..=(1 << 14) + 1;
     pub(crate) const EMPTY_RECORDS: u8 = 32;
 
     /// The most bytes in a `Certificate` message. The default is 256 KiB.
     pub fn certificate_message(mut self, bytes: u32) -> Self {
         self.certificate_message = bytes;
+        self
+    }
+
+    /// The most bytes in any other handshake message. The default is 64 KiB, which is also the most.
+    pub fn other_message(mut self, bytes: u32) -> Self {
+        self.other_message = bytes.min(64 << 10);
+        self
+    }
+
+    /// The longest encrypted record that the peer is asked to send, for an endpoint with little
+    /// memory (RFC 8449). It counts the content and one byte more, and is kept within 64 to 16,385.
+    ///
+    /// A client refuses longer records even from a server that does not know the extension. A
+    /// server can ask only a client that sends it too. By default a client does not send it.
+    pub fn record_size(mut self, bytes: u16) -> Self {
+        self.record_size =
+            Some(bytes.clamp(*Self::RECORD_SIZES.start(), *Self::RECORD_SIZES.end()));
         self
     }
 
@@ -116,6 +136,8 @@ impl Default for Limits {
             certificate_message: 256 << 10,
             chain_length: 8,
             early_data: 16 << 10,
+            other_message: 64 << 10,
+            record_size: None,
         }
     }
 }

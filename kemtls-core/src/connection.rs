@@ -141,7 +141,8 @@ impl Connection {
             } = connection;
             machine.wake()?;
             while !records.peer_closed
-                && let Some(record) = incoming.next_record(&mut bytes)?
+                && let Some(record) =
+                    incoming.next_record(&mut bytes, records.longest(&machine.endpoint.limits))?
             {
                 let data_len = records.receive(record, machine)?;
                 incoming.keep(data_len);

@@ -108,6 +108,11 @@ impl Context<'_> {
         self.transport.has_records()
     }
 
+    /// The `record_size_limit` that a client sends.
+    pub(crate) fn record_size_limit(&self) -> Option<u16> {
+        self.limits().record_size.filter(|_| self.has_records())
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.transport.is_closed()
     }

@@ -197,6 +197,7 @@ violations! {
     BadKeyUpdate => ILLEGAL_PARAMETER, "a KeyUpdate with an unknown request";
     WrongLegacyVersion => PROTOCOL_VERSION, "a hello whose legacy_version is not 0x0303";
     Downgrade => ILLEGAL_PARAMETER, "a hello of an older TLS that is marked as a downgrade from 1.3";
+    BadRecordSizeLimit => ILLEGAL_PARAMETER, "a record_size_limit of less than 64";
 }
 
 /// A call that the connection cannot follow.

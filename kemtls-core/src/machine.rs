@@ -12,9 +12,7 @@ use crate::msgs::{KeyUpdate, NewSessionTicket};
 use crate::reassembly::{Message, Partial};
 use crate::state::{Confirmed, Next, State};
 use crate::transport::Transport;
-use crate::{
-    ClientConfig, Error, Event, KeyStage, Limits, MessageKind, ServerConfig, Side, server,
-};
+use crate::{ClientConfig, Error, Event, KeyStage, MessageKind, ServerConfig, Side, server};
 
 pub(crate) struct Machine {
     pub(crate) endpoint: Endpoint,
@@ -118,7 +116,7 @@ impl Machine {
         }
         let limit = match kind {
             MessageKind::Certificate => limits.certificate_message as usize,
-            _ => Limits::OTHER_MESSAGE,
+            _ => limits.other_message as usize,
         };
         if len > limit {
             return Err(Error::MessageTooLong { kind, len, limit });

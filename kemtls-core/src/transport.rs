@@ -67,4 +67,7 @@ pub(crate) enum Intent {
     /// Our early records are lost, and what follows them is in the clear again.
     RetryReceived,
     SecondHelloFollows,
+    /// We have told the peer this `record_size_limit`.
+    OwnRecordLimit(u16),
+    PeerRecordLimit(u16),
 }

@@ -37,6 +37,9 @@ pub(crate) fn start(
     let likely_suite = session.map_or(config.0.settings.cipher_suites[0], |session| session.suite);
     let mut transcript = Transcript::new(likely_suite.hash());
     let hello = offer.encode(None, &mut transcript, cx)?;
+    if let Some(limit) = cx.record_size_limit() {
+        cx.announce(Intent::OwnRecordLimit(limit))?;
+    }
     cx.announce(Intent::FirstHelloFollows)?;
     cx.send_encoded(&hello);
     offer.send_early_records(early_data, &mut transcript, cx)?;

@@ -36,6 +36,7 @@ use crate::reassembly::Message;
 use crate::schedule::{ExporterSecret, FinishedMatched, MainSecret, Transcript};
 use crate::state::{Confirmed, Next, Transition};
 use crate::summary::Fact;
+use crate::transport::Intent;
 use crate::{Error, PeerIdentity, Violation};
 
 /// What every state after `ServerHello` holds.
@@ -69,6 +70,7 @@ impl Handshake {
         let sent_name = matches!(self.trust.server_name, ServerName::DnsName(_));
         if (reply.server_name && !sent_name)
             || (reply.alpn.is_some() && our_alpn.is_empty())
+            || (reply.record_size_limit.is_some() && cx.record_size_limit().is_none())
             || (reply.early_data && !self.sent_early_data)
             || (reply.cached_certificate && config.cached_chain.is_none())
         {
@@ -84,6 +86,9 @@ impl Handshake {
             || (reply.cached_certificate && !possible.cached_certificate)
         {
             return Err(Violation::ImpossibleAcknowledgement.into());
+        }
+        if let Some(limit) = reply.record_size_limit {
+            cx.announce(Intent::PeerRecordLimit(limit))?;
         }
         cx.report(Fact::Alpn(reply.alpn));
         cx.report(Fact::EarlyData {

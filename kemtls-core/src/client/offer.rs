@@ -138,6 +138,7 @@ impl Offer {
             certificate_schemes: &config.settings.certificate_schemes,
             key_shares: &self.key_shares,
             alpn: &config.settings.alpn,
+            record_size_limit: cx.record_size_limit(),
             cookie,
             cached_certificate: config.cached_chain.as_ref().map(|cached| &cached.hash),
             stored_key: stored

@@ -92,6 +92,7 @@ fn write_client_hello(hello: &ClientHello<'_>) -> Vec<u8> {
         certificate_schemes: &[0],
         key_shares: &[],
         alpn: &alpn,
+        record_size_limit: extras.record_size_limit,
         cookie: None,
         cached_certificate: cached.and_then(|hash| hash.first_chunk()),
         stored_key: extras.stored_key,

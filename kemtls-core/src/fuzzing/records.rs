@@ -3,7 +3,7 @@
 use super::Item;
 use crate::msgs::{Put, Reader};
 use crate::platform::crypto::AeadKey;
-use crate::record::{ContentType, Incoming, Opener, Outgoing, RecordCipher};
+use crate::record::{ContentType, Incoming, Longest, Opener, Outgoing, RecordCipher};
 use crate::schedule::{Secret, TrafficSecret};
 use crate::{CipherSuite, Error, KeyStage, MessageKind};
 
@@ -89,7 +89,7 @@ impl Reading {
 
     /// Adds each record's content to `items`. Application data also waits to be taken.
     pub fn receive(&mut self, mut bytes: &[u8], items: &mut Vec<Item>) -> Result<(), Error> {
-        while let Some(mut record) = self.incoming.next_record(&mut bytes)? {
+        while let Some(mut record) = self.incoming.next_record(&mut bytes, Longest::default())? {
             let mut kept = 0;
             if let Some(content) = self.opener.open(&mut record)? {
                 items.push(Item::of(content, &record));

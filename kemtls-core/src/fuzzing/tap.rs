@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::TrafficKey;
-use crate::record::{Content, ContentType, Incoming, Record, RecordCipher};
+use crate::record::{Content, ContentType, Incoming, Longest, Record, RecordCipher};
 use crate::{CipherSuite, Connection, Dialect, KeyLog, KeyStage, MessageKind, Side, msgs};
 
 /// One handshake message, or the content of one record.
@@ -92,7 +92,12 @@ impl Tap {
         let (mut output, mut incoming) = (connection.output(), Incoming::default());
         let (mut items, mut handshake) = (Vec::new(), Vec::new());
         while !output.is_empty() {
-            let item = self.open(incoming.next_record(&mut output).unwrap().unwrap());
+            let item = self.open(
+                incoming
+                    .next_record(&mut output, Longest::default())
+                    .unwrap()
+                    .unwrap(),
+            );
             incoming.keep(0);
             if item.content_type != ContentType::Handshake as u8 {
                 items.push(item);

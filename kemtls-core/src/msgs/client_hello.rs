@@ -36,6 +36,7 @@ pub(crate) struct ClientOffer<'a> {
     pub(crate) certificate_schemes: &'a [u16],
     pub(crate) key_shares: &'a [KeyShare],
     pub(crate) alpn: &'a [Vec<u8>],
+    pub(crate) record_size_limit: Option<u16>,
     pub(crate) cookie: Option<&'a [u8]>,
     pub(crate) cached_certificate: Option<&'a [u8; 32]>,
     pub(crate) stored_key: Option<StoredAuthKey<'a>>,
@@ -79,6 +80,9 @@ impl ClientOffer<'_> {
             out.put_extension(ext::ALPN, |out| {
                 out.put_nested::<2>(|out| self.alpn.iter().for_each(|id| out.put_bytes::<1>(id)));
             });
+        }
+        if let Some(limit) = self.record_size_limit {
+            out.put_extension(ext::RECORD_SIZE_LIMIT, |out| out.put_u16(limit));
         }
         if let Some(cookie) = self.cookie {
             out.put_extension(ext::COOKIE, |out| out.put_bytes::<2>(cookie));
@@ -155,6 +159,7 @@ pub(crate) struct Extras<'a> {
     pub(crate) server_name: Option<&'a [u8]>,
     pub(crate) wishes: Wishes<'a>,
     pub(crate) alpn: Option<Items<'a, &'a [u8]>>,
+    pub(crate) record_size_limit: Option<u16>,
     /// The type and hash of each object.
     cached_info: Option<Items<'a, (u8, &'a [u8])>>,
     pub(crate) stored_key: Option<StoredAuthKey<'a>>,
@@ -259,6 +264,9 @@ impl<'a> Extras<'a> {
                     fingerprint: contents.filled_bytes::<1>()?,
                     ciphertext: contents.filled_bytes::<2>()?,
                 });
+            }
+            ext::RECORD_SIZE_LIMIT => {
+                self.record_size_limit = Some(ext::read_record_size_limit(contents)?)
             }
             ext::EARLY_AUTH => self.early_auth = true,
             ext::EARLY_DATA => self.early_data = true,

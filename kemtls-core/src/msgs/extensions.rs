@@ -1,13 +1,14 @@
 //! Extension numbers, and the walk over a message's extensions (RFC 9846 section 4.3).
 
 use super::Reader;
-use crate::{Error, Violation};
+use crate::{Error, Limits, Violation};
 
 pub(super) const SERVER_NAME: u16 = 0;
 pub(super) const SUPPORTED_GROUPS: u16 = 10;
 pub(super) const SIGNATURE_ALGORITHMS: u16 = 13;
 pub(super) const ALPN: u16 = 16;
 pub(super) const CACHED_INFO: u16 = 25;
+pub(super) const RECORD_SIZE_LIMIT: u16 = 28;
 pub(super) const PRE_SHARED_KEY: u16 = 41;
 pub(super) const EARLY_DATA: u16 = 42;
 pub(super) const SUPPORTED_VERSIONS: u16 = 43;
@@ -20,12 +21,13 @@ pub(super) const STORED_AUTH_KEY: u16 = 0xFF4B;
 pub(super) const EARLY_AUTH: u16 = 0xFF4C;
 pub(super) const EARLY_DATA_TIME: u16 = 0xFF4D;
 
-const KNOWN: [u16; 16] = [
+const KNOWN: [u16; 17] = [
     SERVER_NAME,
     SUPPORTED_GROUPS,
     SIGNATURE_ALGORITHMS,
     ALPN,
     CACHED_INFO,
+    RECORD_SIZE_LIMIT,
     PRE_SHARED_KEY,
     EARLY_DATA,
     SUPPORTED_VERSIONS,
@@ -76,4 +78,13 @@ pub(super) fn ignore_unknown(extension: u16, contents: &mut Reader<'_>) -> Resul
         true => Err(Violation::MisplacedExtension.into()),
         false => Ok(()),
     }
+}
+
+/// RFC 8449 section 4. More than TLS 1.3 allows counts as all that it allows.
+pub(super) fn read_record_size_limit(contents: &mut Reader<'_>) -> Result<u16, Error> {
+    let limit = contents.u16()?;
+    if limit < *Limits::RECORD_SIZES.start() {
+        return Err(Violation::BadRecordSizeLimit.into());
+    }
+    Ok(limit.min(*Limits::RECORD_SIZES.end()))
 }

@@ -211,6 +211,7 @@ impl Outgoing for HelloRetryRequest<'_> {
 pub(crate) struct EncryptedExtensions<'a> {
     pub(crate) server_name: bool,
     pub(crate) alpn: Option<&'a [u8]>,
+    pub(crate) record_size_limit: Option<u16>,
     pub(crate) early_data: bool,
     pub(crate) cached_certificate: bool,
 }
@@ -235,6 +236,9 @@ impl<'a> EncryptedExtensions<'a> {
                 self.alpn = Some(protocols.filled_bytes::<1>()?);
                 protocols.finish()?;
             }
+            ext::RECORD_SIZE_LIMIT => {
+                self.record_size_limit = Some(ext::read_record_size_limit(contents)?)
+            }
             ext::EARLY_DATA => self.early_data = true,
             ext::CACHED_INFO => match contents.filled_bytes::<2>()? {
                 [CACHED_CERTIFICATE] => self.cached_certificate = true,
@@ -258,6 +262,9 @@ impl Outgoing for EncryptedExtensions<'_> {
                 out.put_extension(ext::ALPN, |out| {
                     out.put_nested::<2>(|out| out.put_bytes::<1>(protocol));
                 });
+            }
+            if let Some(limit) = self.record_size_limit {
+                out.put_extension(ext::RECORD_SIZE_LIMIT, |out| out.put_u16(limit));
             }
             if self.early_data {
                 out.put_extension(ext::EARLY_DATA, |_| {});

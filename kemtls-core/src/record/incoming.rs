@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::{ContentType, HEADER_LEN, MAX_CIPHERTEXT_LEN, MAX_CONTENT_LEN, Record};
+use super::{ContentType, HEADER_LEN, Longest, MAX_CIPHERTEXT_LEN, Record};
 use crate::{Error, Incompatibility, Violation};
 
 /// One buffer holds data that was read, then unread data, then the body of the next record. That
@@ -19,7 +19,11 @@ pub(crate) struct Incoming {
 
 impl Incoming {
     /// Takes bytes from `input` up to the end of a record. Follow a record with [`Self::keep`].
-    pub(crate) fn next_record(&mut self, input: &mut &[u8]) -> Result<Option<Record<'_>>, Error> {
+    pub(crate) fn next_record(
+        &mut self,
+        input: &mut &[u8],
+        longest: Longest,
+    ) -> Result<Option<Record<'_>>, Error> {
         let filled = usize::from(self.header_len);
         let piece = take(input, HEADER_LEN - filled);
         self.header[filled..filled + piece.len()].copy_from_slice(piece);
@@ -27,7 +31,7 @@ impl Incoming {
         if usize::from(self.header_len) < HEADER_LEN {
             return Ok(None);
         }
-        let (outer_type, len) = self.check_header()?;
+        let (outer_type, len) = self.check_header(longest)?;
         let missing = len - (self.buffer.len() - self.body_start);
         self.make_room(missing, input.len());
         let piece = take(input, missing);
@@ -44,13 +48,13 @@ impl Incoming {
         }))
     }
 
-    fn check_header(&self) -> Result<(ContentType, usize), Error> {
+    fn check_header(&self, longest: Longest) -> Result<(ContentType, usize), Error> {
         let [outer_type, _, _, high, low] = self.header;
         let outer_type = ContentType::from_code(outer_type).ok_or_else(|| self.not_a_record())?;
         let len = usize::from(u16::from_be_bytes([high, low]));
         let limit = match outer_type {
-            ContentType::ApplicationData => MAX_CIPHERTEXT_LEN,
-            _ => MAX_CONTENT_LEN,
+            ContentType::ApplicationData => longest.protected,
+            _ => longest.plain,
         };
         match len <= limit {
             true => Ok((outer_type, len)),

@@ -4,11 +4,12 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::{
-    Content, ContentType, HEADER_LEN, MAX_CONTENT_LEN, Opener, Outgoing, Record, RecordCipher,
+    Content, ContentType, HEADER_LEN, Longest, MAX_CONTENT_LEN, Opener, Outgoing, Record,
+    RecordCipher,
 };
 use crate::context::{Context, Endpoint};
 use crate::machine::Machine;
-use crate::msgs::KeyUpdate;
+use crate::msgs::{self, KeyUpdate};
 use crate::reassembly::Aligned;
 use crate::schedule::TrafficSecret;
 use crate::summary::Fact;
@@ -44,6 +45,15 @@ impl Records {
             early_data_room: limits.early_data as usize,
             skipping_room: limits.skipped_records(),
             ..Self::default()
+        }
+    }
+
+    /// How long the next record's body may be, so that a longer one is refused from its header.
+    pub(crate) fn longest(&self, limits: &Limits) -> Longest {
+        Longest {
+            // Only hellos come in the clear, each alone in its records.
+            plain: MAX_CONTENT_LEN.min(msgs::HEADER_LEN + limits.other_message as usize),
+            protected: self.opener.longest_body(),
         }
     }
 
@@ -148,7 +158,7 @@ impl Records {
     }
 
     pub(crate) fn send_data(&mut self, data: &[u8], endpoint: &mut Endpoint) -> Result<(), Error> {
-        let records = data.len().div_ceil(MAX_CONTENT_LEN) as u64;
+        let records = data.len().div_ceil(self.outgoing.content_len()) as u64;
         let worn_out = self.outgoing.cipher.as_ref().is_some_and(|cipher| {
             // One record is kept for the KeyUpdate itself.
             cipher.sequence + records >= cipher.secret.suite.records_per_key()
@@ -281,6 +291,8 @@ impl Transport for Records {
                     self.opener.skip_early_records(self.skipping_room);
                 }
             }
+            Intent::OwnRecordLimit(limit) => self.opener.size_limit = Some(limit),
+            Intent::PeerRecordLimit(limit) => outgoing.size_limit = Some(limit),
             Intent::RetryReceived => outgoing.cipher = None,
             Intent::SecondHelloFollows => outgoing.send_owed_change_cipher_spec(),
         }

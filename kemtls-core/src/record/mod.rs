@@ -44,6 +44,22 @@ impl ContentType {
     }
 }
 
+/// The longest bodies that are taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Longest {
+    plain: usize,
+    protected: usize,
+}
+
+impl Default for Longest {
+    fn default() -> Self {
+        Self {
+            plain: MAX_CONTENT_LEN,
+            protected: MAX_CIPHERTEXT_LEN,
+        }
+    }
+}
+
 /// A whole record as it came, which is decrypted where it lies.
 pub(crate) struct Record<'a> {
     pub(crate) outer_type: ContentType,

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use super::{ContentType, PROTECTION_LEN, Record, RecordCipher};
+use super::{ContentType, MAX_CIPHERTEXT_LEN, PROTECTION_LEN, Record, RecordCipher};
 use crate::{Error, KeyStage, Violation};
 
 /// What a record held. The bytes are at the start of its body.
@@ -20,6 +20,8 @@ pub(crate) struct Opener {
     /// What else may come until a record opens under the current key.
     tolerance: Tolerance,
     opened_any: bool,
+    /// The `record_size_limit` that we have sent.
+    pub(super) size_limit: Option<u16>,
 }
 
 #[derive(Default)]
@@ -56,6 +58,24 @@ impl Opener {
         };
     }
 
+    /// A client sends its early records before it knows our limit.
+    pub(super) fn longest_body(&self) -> usize {
+        match self.tolerance {
+            Tolerance::EarlyRecords(_) => MAX_CIPHERTEXT_LEN,
+            _ => self.longest_under_this_key(),
+        }
+    }
+
+    fn longest_under_this_key(&self) -> usize {
+        match (self.size_limit, self.cipher().map(RecordCipher::stage)) {
+            (None, _) | (_, Some(KeyStage::EarlyHandshake | KeyStage::EarlyData)) => {
+                MAX_CIPHERTEXT_LEN
+            }
+            // The limit counts the inner content type.
+            (Some(limit), _) => usize::from(limit) - 1 + PROTECTION_LEN,
+        }
+    }
+
     /// Returns `None` for a record that is skipped.
     pub(crate) fn open(&mut self, record: &mut Record<'_>) -> Result<Option<Content>, Error> {
         let in_the_clear = Content {
@@ -87,6 +107,9 @@ impl Opener {
         if let Some(cipher) = &mut self.cipher
             && let Some(content) = cipher.open(record)?
         {
+            if record.body.len() > self.longest_under_this_key() {
+                return Err(Violation::RecordTooLong.into());
+            }
             self.opened_any = true;
             self.tolerance = Tolerance::Nothing;
             return Ok(Some(content));

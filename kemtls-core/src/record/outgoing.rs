@@ -17,6 +17,8 @@ pub(crate) struct Outgoing {
     pub(crate) is_first_hello: bool,
     /// The bytes of all records so far that belong to the handshake.
     pub(crate) handshake_bytes: usize,
+    /// The peer's `record_size_limit`.
+    pub(super) size_limit: Option<u16>,
     records: Vec<u8>,
     sent: usize,
 }
@@ -25,6 +27,13 @@ impl Outgoing {
     pub(crate) fn stage(&self) -> KeyStage {
         let cipher = self.cipher.as_ref();
         cipher.map_or(KeyStage::Plaintext, RecordCipher::stage)
+    }
+
+    /// The most in one record. The peer's limit counts the inner content type, and is only for
+    /// records that have one.
+    pub(super) fn content_len(&self) -> usize {
+        let limit = self.size_limit.filter(|_| self.cipher.is_some());
+        limit.map_or(MAX_CONTENT_LEN, |limit| usize::from(limit) - 1)
     }
 
     pub(crate) fn seal_flight(&mut self) -> Result<(), Error> {
@@ -42,7 +51,7 @@ impl Outgoing {
         }
         self.make_room(content.len());
         let start = self.records.len();
-        for fragment in content.chunks(MAX_CONTENT_LEN) {
+        for fragment in content.chunks(self.content_len()) {
             match &mut self.cipher {
                 Some(cipher) => cipher.seal(content_type, fragment, &mut self.records)?,
                 None => {
@@ -75,7 +84,7 @@ impl Outgoing {
         if self.sent > 0 && self.sent >= self.pending().len() {
             self.records.drain(..mem::take(&mut self.sent));
         }
-        let overhead = content_len.div_ceil(MAX_CONTENT_LEN) * (HEADER_LEN + PROTECTION_LEN);
+        let overhead = content_len.div_ceil(self.content_len()) * (HEADER_LEN + PROTECTION_LEN);
         self.records.reserve(content_len + overhead);
     }
 

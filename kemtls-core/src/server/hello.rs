@@ -138,6 +138,7 @@ impl Round {
             transcript,
             server_name: self.server_name.clone(),
             alpn: terms.alpn.map(Box::from),
+            record_size_limit: negotiate::record_size_limit(hello, cx)?,
             wants_tickets: hello.extras.wants_tickets(),
         };
         let reply = |cx: &mut Context<'_>| Reply::new(self.suite, self.group, hello, share, cx);

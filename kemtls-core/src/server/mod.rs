@@ -40,14 +40,17 @@ struct Handshake {
     transcript: Transcript,
     server_name: Option<ServerName<'static>>,
     alpn: Option<Box<[u8]>>,
+    /// Ours, if the client has sent its own.
+    record_size_limit: Option<u16>,
     wants_tickets: bool,
 }
 
 impl Handshake {
-    /// Adds the ALPN protocol to a mode's own extensions.
+    /// Adds the ALPN protocol and the record size limit to a mode's own extensions.
     fn send_extensions(&mut self, extensions: EncryptedExtensions<'_>, cx: &mut Context<'_>) {
         let extensions = EncryptedExtensions {
             alpn: self.alpn.as_deref(),
+            record_size_limit: self.record_size_limit,
             ..extensions
         };
         cx.send(&extensions, &mut self.transcript);

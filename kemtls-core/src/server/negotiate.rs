@@ -12,7 +12,8 @@ use crate::context::Context;
 use crate::identity::{Identity, choose, is_kem};
 use crate::msgs::ClientHello;
 use crate::seams::OwnKey;
-use crate::{CipherSuite, Error, HelloInfo, Incompatibility, Violation};
+use crate::transport::Intent;
+use crate::{CipherSuite, Error, HelloInfo, Incompatibility, Limits, Violation};
 
 pub(super) fn server_name(hello: &ClientHello<'_>) -> Result<Option<ServerName<'static>>, Error> {
     match hello.extras.server_name.map(ServerName::try_from) {
@@ -63,6 +64,23 @@ pub(super) fn alpn<'a>(
         .iter()
         .find(|name| theirs.iter().any(|offered| offered == *name));
     Ok(Some(common.ok_or(Incompatibility::Alpn)?))
+}
+
+/// Keeps to the client's limit, and returns the one to answer with (RFC 8449 section 4).
+pub(super) fn record_size_limit(
+    hello: &ClientHello<'_>,
+    cx: &mut Context<'_>,
+) -> Result<Option<u16>, Error> {
+    let Some(theirs) = hello.extras.record_size_limit.filter(|_| cx.has_records()) else {
+        return Ok(None);
+    };
+    let ours = cx
+        .limits()
+        .record_size
+        .unwrap_or(*Limits::RECORD_SIZES.end());
+    cx.announce(Intent::PeerRecordLimit(theirs))?;
+    cx.announce(Intent::OwnRecordLimit(ours))?;
+    Ok(Some(ours))
 }
 
 /// The credentials that may serve this client, with the KEM keys first.

@@ -59,6 +59,7 @@ fn forge(
         certificate_schemes,
         key_shares: std::slice::from_ref(&share),
         alpn: &[],
+        record_size_limit: None,
         cookie: None,
         cached_certificate: None,
         stored_key: None,

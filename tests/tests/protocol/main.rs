@@ -13,6 +13,7 @@ mod misbehaviour;
 mod modes;
 mod negotiation;
 mod pdk;
+mod record_size;
 mod records;
 mod resumption;
 mod seams;
