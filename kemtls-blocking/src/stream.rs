@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read, Write};
 use std::time::SystemTime;
 
-use kemtls_core::Connection;
+use kemtls_core::{Connection, Goal};
 
 /// Room for a full record.
 const READ_LEN: usize = 17 << 10;
@@ -63,7 +63,7 @@ impl<IO> Stream<IO> {
 impl<IO: Read + Write> Stream<IO> {
     /// Runs the handshake until the peer's `Finished` is verified.
     pub fn confirm(&mut self) -> io::Result<()> {
-        self.run_until(Connection::is_confirmed)
+        self.run_until(Goal::Confirmed)
     }
 
     /// Waits for the next piece of 0-RTT data, and returns `None` after the last.
@@ -71,10 +71,7 @@ impl<IO: Read + Write> Stream<IO> {
     /// Its sender is unknown, and it may be a replay. A server that accepts 0-RTT data must read
     /// it all this way: ordinary reads fail while some is left, so that none is lost unnoticed.
     pub fn read_early_data(&mut self) -> io::Result<Option<Vec<u8>>> {
-        self.run_until(|connection| {
-            let past_hello = connection.can_write() || connection.is_confirmed();
-            connection.has_early_data() || (past_hello && !connection.expects_early_data())
-        })?;
+        self.run_until(Goal::EarlyData)?;
         Ok(Some(self.connection.take_early_data()).filter(|data| !data.is_empty()))
     }
 
@@ -86,38 +83,40 @@ impl<IO: Read + Write> Stream<IO> {
         self.wait_until_writable()?;
         self.connection.close();
         self.confirm()?;
-        self.send()
+        self.send_or_explain()
     }
 
-    /// Turns the peer away with the alert `access_denied`.
+    /// Turns the peer away with the alert `access_denied`. Over TCP, then [`linger`](Self::linger).
     pub fn deny(&mut self) -> io::Result<()> {
         self.connection.deny();
         self.send()
     }
 
     fn wait_until_writable(&mut self) -> io::Result<()> {
-        match self.connection.can_write() {
-            true => Ok(()),
-            false => self.run_until(|connection| {
-                connection.can_write()
-                    || (connection.is_confirmed() && connection.error().is_none())
-            }),
+        if !self.connection.can_write() {
+            self.run_until(Goal::Writable)?;
         }
+        self.connection
+            .error()
+            .map_or(Ok(()), |error| Err(error.clone().into()))
     }
 
-    /// Sends and receives until `reached`. What arrived before a failure still counts.
-    fn run_until(&mut self, reached: impl Fn(&Connection) -> bool) -> io::Result<()> {
+    fn run_until(&mut self, goal: Goal) -> io::Result<()> {
         loop {
             // If sending fails, the peer's alert or the end of its stream will tell why.
             let _ = self.send();
-            if reached(&self.connection) {
+            if self.connection.has_reached(goal)? {
                 return Ok(());
             }
-            if let Some(error) = self.connection.error() {
-                return Err(error.clone().into());
-            }
-            self.receive()?;
+            read_into(&mut self.connection, &mut self.io)?;
         }
+    }
+
+    fn send_or_explain(&mut self) -> io::Result<()> {
+        self.send().map_err(|refusal| {
+            let receive = |connection: &mut _| drop(read_into(connection, &mut self.io));
+            self.connection.explain_refused_write(refusal, receive)
+        })
     }
 
     fn send(&mut self) -> io::Result<()> {
@@ -136,18 +135,18 @@ impl<IO: Read + Write> Stream<IO> {
         }
         Ok(())
     }
+}
 
-    /// Reads from the transport once. A failure of the protocol stays in the connection.
-    fn receive(&mut self) -> io::Result<()> {
-        let mut buffer = [0; READ_LEN];
-        let _ = match self.io.read(&mut buffer) {
-            Ok(0) => self.connection.receive_end(),
-            Ok(len) => self.connection.receive(&buffer[..len], SystemTime::now()),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
-            Err(error) => return Err(error),
-        };
-        Ok(())
-    }
+/// Reads from the transport once. A failure of the protocol stays in the connection.
+fn read_into(connection: &mut Connection, io: &mut impl Read) -> io::Result<()> {
+    let mut buffer = [0; READ_LEN];
+    let _ = match io.read(&mut buffer) {
+        Ok(0) => connection.receive_end(),
+        Ok(len) => connection.receive(&buffer[..len], SystemTime::now()),
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
+        Err(error) => return Err(error),
+    };
+    Ok(())
 }
 
 impl<IO: Read + Write> Read for Stream<IO> {
@@ -161,18 +160,8 @@ impl<IO: Read + Write> Read for Stream<IO> {
 
 impl<IO: Read + Write> BufRead for Stream<IO> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.run_until(|connection| {
-            !connection.data().is_empty()
-                || connection.peer_has_closed()
-                || connection.has_early_data()
-        })?;
-        match self.connection.has_early_data() {
-            true => Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "accepted 0-RTT data is waiting; read it with read_early_data first",
-            )),
-            false => Ok(self.connection.data()),
-        }
+        self.run_until(Goal::Data)?;
+        Ok(self.connection.data())
     }
 
     fn consume(&mut self, len: usize) {
@@ -183,7 +172,7 @@ impl<IO: Read + Write> BufRead for Stream<IO> {
 impl<IO: Read + Write> Write for Stream<IO> {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
         self.wait_until_writable()?;
-        self.send()?;
+        self.send_or_explain()?;
         let len = self.connection.write(data)?;
         // The data is taken, and an error here would have the caller write it twice.
         let _ = self.send();
@@ -191,6 +180,6 @@ impl<IO: Read + Write> Write for Stream<IO> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.send()
+        self.send_or_explain()
     }
 }

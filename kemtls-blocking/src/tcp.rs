@@ -5,12 +5,9 @@ use std::net::{Shutdown, TcpStream};
 use std::time::{Duration, Instant, SystemTime};
 
 use kem_certs::pki_types::ServerName;
-use kemtls_core::{ClientConfig, Connection, ConnectionOptions, Error, ServerConfig};
+use kemtls_core::{ClientConfig, Connection, ConnectionOptions, ServerConfig};
 
 use crate::Stream;
-
-/// How long a peer that we turn away gets to read the alert.
-const LINGER: Duration = Duration::from_secs(1);
 
 /// Runs a client's handshake until the server is confirmed, or `timeout` is over.
 ///
@@ -49,18 +46,33 @@ fn handshake(
     let (read_timeout, write_timeout) = (socket.read_timeout()?, socket.write_timeout()?);
     let mut stream = Stream::new(connection, Deadline::after(timeout, &socket));
     if let Err(error) = stream.confirm() {
-        let failure = stream.connection().error();
-        if failure.is_some_and(|e| e.alert().is_some() && !matches!(e, Error::AlertReceived(_))) {
-            // Closing a socket that has unread input resets it, and the peer may lose our alert.
-            let _ = socket.shutdown(Shutdown::Write);
-            let _ = io::copy(&mut Deadline::after(LINGER, &socket), &mut io::sink());
-        }
+        linger(stream.connection(), &socket);
         return Err(error);
     }
     let (_, connection) = stream.into_inner();
     socket.set_read_timeout(read_timeout)?;
     socket.set_write_timeout(write_timeout)?;
     Ok(Stream::new(connection, socket))
+}
+
+impl Stream<TcpStream> {
+    /// After a failure or [`deny`](Self::deny), gives the peer up to a second to read our alert.
+    /// Dropping the stream at once could reset the connection first. Otherwise it does nothing.
+    ///
+    /// [`connect`] and [`accept`] do this when their handshake fails.
+    pub fn linger(&mut self) {
+        linger(self.connection(), self.get_ref());
+    }
+}
+
+fn linger(connection: &Connection, socket: &TcpStream) {
+    if connection.should_linger() {
+        let _ = socket.shutdown(Shutdown::Write);
+        let _ = io::copy(
+            &mut Deadline::after(Connection::LINGER, socket),
+            &mut io::sink(),
+        );
+    }
 }
 
 /// A socket's timeout starts anew with each call, so a peer could drip bytes for ever.

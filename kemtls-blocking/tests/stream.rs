@@ -2,17 +2,14 @@
 
 use std::io::{self, BufRead, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
 use std::thread::{sleep, spawn};
 use std::time::{Duration, SystemTime};
 
 use kem_certs::{Authority, CaParams, Credential, LeafParams, PrivateKey, Purpose, Verifier};
 use kemtls_blocking::{Stream, accept, connect};
 use kemtls_core::{
-    Alert, ClientConfig, Connection, ConnectionOptions, Error, Mode, ServerConfig, Standing,
-    StoredKey,
+    Alert, ClientConfig, Connection, ConnectionOptions, Error, ServerConfig,
 };
-use kemtls_pdk::{Keyring, KnownKeys, ReplayCache};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -95,19 +92,6 @@ fn a_reply_follows_a_half_close() {
 }
 
 #[test]
-fn a_cut_is_an_error_after_the_data_before_it() {
-    let (mut client, mut server) = streams();
-    server.write_all(b"half").unwrap();
-    drop(server);
-    let mut reply = Vec::new();
-    let error = client.read_to_end(&mut reply).unwrap_err();
-    assert_eq!(
-        (error.kind(), &reply[..]),
-        (ErrorKind::UnexpectedEof, &b"half"[..])
-    );
-}
-
-#[test]
 fn a_read_that_timed_out_can_be_repeated() {
     let (mut client, mut server) = streams();
     let mut line = String::new();
@@ -132,13 +116,6 @@ fn a_refused_peer_gets_the_alert() {
     assert_eq!(
         alert_of(&server.join().unwrap()),
         Some(Alert::BAD_CERTIFICATE)
-    );
-
-    let (mut client, mut server) = streams();
-    server.deny().unwrap();
-    assert_eq!(
-        alert_of(&client.read(&mut [0]).unwrap_err()),
-        Some(Alert::ACCESS_DENIED)
     );
 }
 
@@ -221,29 +198,3 @@ fn a_request_needs_no_flush_on_an_awkward_transport() {
     server.join().unwrap();
 }
 
-#[test]
-fn early_data_is_read_apart_from_the_rest() {
-    let (key, (near, far)) = (kem_key(), sockets());
-    let pin = StoredKey::from_key(Standing::Pin, key.public_key().clone());
-    let client = ClientConfig::builder().key_store(Arc::new(KnownKeys::new().for_every_name(pin)));
-    let server = ServerConfig::builder()
-        .pdk_keys(Arc::new(Keyring::new().with_key(key)))
-        .early_data(Arc::new(ReplayCache::new(SystemTime::now() - TIMEOUT)));
-    let server = spawn(move || {
-        let mut stream = accept(&server.build().unwrap(), far, TIMEOUT).unwrap();
-        assert_eq!(
-            stream.read(&mut [0]).unwrap_err().kind(),
-            ErrorKind::InvalidInput
-        );
-        assert_eq!(stream.read_early_data().unwrap().unwrap(), b"early");
-        assert_eq!(stream.read_early_data().unwrap(), None);
-        echo_at_the_end(&mut stream);
-    });
-    let options = ConnectionOptions::new().early_data("early");
-    let mut client = start(&client.build().unwrap(), options, near);
-    client.write_all(b"late").unwrap();
-    client.close().unwrap();
-    assert_eq!(io::read_to_string(&mut client).unwrap(), "late");
-    assert_eq!(client.connection().summary().mode(), Some(Mode::KemtlsPdk));
-    server.join().unwrap();
-}

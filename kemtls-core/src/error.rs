@@ -228,6 +228,9 @@ pub enum Misuse {
     /// The client's settings do not fit in a `ClientHello`.
     #[error("the ClientHello would be longer than 64 KiB")]
     HelloTooLong,
+    /// A stream was read while accepted 0-RTT data was waiting.
+    #[error("accepted 0-RTT data is waiting; read it with read_early_data first")]
+    EarlyDataUnread,
 }
 
 /// Whose fault an [`Error`] is.

@@ -77,6 +77,7 @@ mod server;
 mod state;
 mod summary;
 mod transport;
+mod waiting;
 
 #[cfg(test)]
 mod tests;
@@ -97,3 +98,4 @@ pub use observer::{Event, Field, FieldKind, KeyLog, KeyStage, Observer, Operatio
 pub use seams::{ChainVerifier, CredentialChooser, ExternalKey, HelloInfo, Refusal};
 pub use server::{PdkKeys, ReplayGuard, ServerConfig, ServerConfigBuilder, TicketKeys};
 pub use summary::{Mode, OfferStatus, Summary};
+pub use waiting::Goal;

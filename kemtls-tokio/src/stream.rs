@@ -8,20 +8,18 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
-use kemtls_core::{Connection, Error};
+use kemtls_core::{Connection, Goal};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use crate::wakers::{Task, Wakers};
 
 const READ_LEN: usize = 64 << 10;
-/// How long a peer that we turn away gets to read the alert.
-const LINGER: Duration = Duration::from_secs(1);
 
 /// A protected stream over the transport `IO`.
 ///
 /// - A read returns 0 only after the peer's `close_notify`. Any other end is `UnexpectedEof`.
-/// - A protocol failure is an [`io::Error`] that wraps the [`Error`] of [`Connection::error`].
+/// - A protocol failure is an [`io::Error`] that wraps the error of [`Connection::error`].
 /// - Written data goes out at once if the transport takes it, and otherwise during any later call,
 ///   reads included. Flush or shut down before dropping the stream.
 /// - `shutdown` sends `close_notify`, and succeeds only once the peer is
@@ -44,8 +42,7 @@ struct Deadline {
     timer: Option<Pin<Box<Sleep>>>,
 }
 
-/// Closing a socket that has unread input resets it, and the peer may then lose our alert. So a
-/// failed stream sends the alert, and reads on for a while before it reports the error.
+/// A failed stream [lingers](Connection::should_linger) before it reports the error.
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
     NotFailed,
@@ -59,9 +56,21 @@ fn timed_out() -> io::Error {
     io::Error::new(io::ErrorKind::TimedOut, "the handshake timed out")
 }
 
-/// Whether the handshake is far enough for a write, or for a write to be refused.
-fn is_past_waiting(connection: &Connection) -> bool {
-    connection.can_write() || connection.is_confirmed()
+/// Reads from the transport once. A failure of the protocol stays in the connection.
+fn poll_read_into(
+    connection: &mut Connection,
+    io: &mut (impl AsyncRead + Unpin),
+    cx: &mut Context<'_>,
+) -> Poll<io::Result<()>> {
+    let mut space = [MaybeUninit::uninit(); READ_LEN];
+    let mut buffer = ReadBuf::uninit(&mut space);
+    ready!(Pin::new(io).poll_read(cx, &mut buffer))?;
+    // A task that waits for these bytes was woken when they reached the transport.
+    let _ = match buffer.filled() {
+        [] => connection.receive_end(),
+        bytes => connection.receive(bytes, SystemTime::now()),
+    };
+    Poll::Ready(Ok(()))
 }
 
 impl Deadline {
@@ -123,7 +132,7 @@ impl<IO: AsyncRead + AsyncWrite + Unpin> Stream<IO> {
     pub async fn writable(&mut self) -> io::Result<()> {
         poll_fn(|cx| {
             self.as_task(Task::Writer, cx, |this, cx| {
-                this.poll_flight(cx, is_past_waiting)
+                this.poll_flight(cx, Goal::Writable)
             })
         })
         .await
@@ -137,7 +146,7 @@ impl<IO: AsyncRead + AsyncWrite + Unpin> Stream<IO> {
     /// The polling form of [`confirmed`](Self::confirmed). It counts as a read.
     pub fn poll_confirmed(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.as_task(Task::Reader, cx, |this, cx| {
-            this.poll_flight(cx, Connection::is_confirmed)
+            this.poll_flight(cx, Goal::Confirmed)
         })
     }
 
@@ -146,12 +155,12 @@ impl<IO: AsyncRead + AsyncWrite + Unpin> Stream<IO> {
     /// Its sender is unknown, and it may be a replay. A server that accepts 0-RTT data must read
     /// it all this way: ordinary reads fail while some is left, so that none is lost unnoticed.
     pub async fn read_early_data(&mut self) -> io::Result<Option<Vec<u8>>> {
-        let reached = |connection: &Connection| {
-            connection.has_early_data()
-                || (is_past_waiting(connection) && !connection.expects_early_data())
-        };
-        poll_fn(|cx| self.as_task(Task::Reader, cx, |this, cx| this.poll_until(cx, reached)))
-            .await?;
+        poll_fn(|cx| {
+            self.as_task(Task::Reader, cx, |this, cx| {
+                this.poll_until(cx, Goal::EarlyData)
+            })
+        })
+        .await?;
         Ok(Some(self.connection.take_early_data()).filter(|data| !data.is_empty()))
     }
 
@@ -171,34 +180,26 @@ impl<IO: AsyncRead + AsyncWrite + Unpin> Stream<IO> {
         poll(self, &mut Context::from_waker(&waker))
     }
 
-    /// Sends and receives until `reached`. What arrived before a failure still counts.
-    fn poll_until(
-        &mut self,
-        cx: &mut Context<'_>,
-        reached: impl Fn(&Connection) -> bool,
-    ) -> Poll<io::Result<()>> {
+    fn poll_until(&mut self, cx: &mut Context<'_>, goal: Goal) -> Poll<io::Result<()>> {
         if self.ending == Ending::TimedOut {
             return Poll::Ready(Err(timed_out()));
         }
         loop {
             // If sending fails, the peer's alert or the end of its stream will tell why.
             let _ = self.poll_send(cx);
-            if reached(&self.connection) {
-                return Poll::Ready(Ok(()));
+            match self.connection.has_reached(goal) {
+                Ok(true) => return Poll::Ready(Ok(())),
+                Ok(false) => {}
+                Err(error) => return self.poll_fail(cx, error.into()),
             }
-            ready!(self.poll_failure(cx))?;
             ready!(self.poll_receive(cx))?;
         }
     }
 
     /// As [`Self::poll_until`], and then waits for our flight to leave. It stops waiting when the
     /// peer sends data, as that peer may not read until we do.
-    fn poll_flight(
-        &mut self,
-        cx: &mut Context<'_>,
-        reached: impl Fn(&Connection) -> bool,
-    ) -> Poll<io::Result<()>> {
-        ready!(self.poll_until(cx, reached))?;
+    fn poll_flight(&mut self, cx: &mut Context<'_>, goal: Goal) -> Poll<io::Result<()>> {
+        ready!(self.poll_until(cx, goal))?;
         while self.poll_send(cx).is_pending()
             && self.connection.data().is_empty()
             && !self.connection.peer_has_closed()
@@ -232,47 +233,32 @@ impl<IO: AsyncRead + AsyncWrite + Unpin> Stream<IO> {
         Poll::Ready(Ok(()))
     }
 
-    /// Reads from the transport once. A failure of the protocol stays in the connection.
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut space = [MaybeUninit::uninit(); READ_LEN];
-        let mut buffer = ReadBuf::uninit(&mut space);
-        let was_confirmed = self.connection.is_confirmed();
-        if Pin::new(&mut self.io)
-            .poll_read(cx, &mut buffer)?
-            .is_pending()
+        let received = poll_read_into(&mut self.connection, &mut self.io, cx);
+        // Only waiting can time out, not a caller who comes late to a finished handshake.
+        if received.is_pending()
+            && !self.connection.is_confirmed()
+            && self.deadline.as_mut().is_some_and(|end| end.has_passed(cx))
         {
-            // Only waiting can time out, not a caller who comes late to a finished handshake.
-            if !was_confirmed && self.deadline.as_mut().is_some_and(|end| end.has_passed(cx)) {
-                self.ending = Ending::TimedOut;
-                // The other task may be waiting on the timer too.
-                cx.waker().wake_by_ref();
-                return Poll::Ready(Err(timed_out()));
-            }
-            return Poll::Pending;
+            self.ending = Ending::TimedOut;
+            // The other task may be waiting on the timer too.
+            cx.waker().wake_by_ref();
+            return Poll::Ready(Err(timed_out()));
         }
-        // A task that waits for these bytes was woken when they reached the transport.
-        let _ = match buffer.filled() {
-            [] => self.connection.receive_end(),
-            bytes => self.connection.receive(bytes, SystemTime::now()),
-        };
-        Poll::Ready(Ok(()))
+        received
     }
 
-    /// Is ready at once if the connection is sound.
-    fn poll_failure(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Some(error) = self.connection.error().cloned() else {
-            return Poll::Ready(Ok(()));
-        };
-        if error.alert().is_some() && !matches!(error, Error::AlertReceived(_)) {
+    fn poll_fail(&mut self, cx: &mut Context<'_>, error: io::Error) -> Poll<io::Result<()>> {
+        if self.connection.should_linger() {
             ready!(self.poll_linger(cx));
         }
-        Poll::Ready(Err(error.into()))
+        Poll::Ready(Err(error))
     }
 
     fn poll_linger(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if matches!(self.ending, Ending::NotFailed | Ending::TimedOut) {
             self.ending = Ending::SendingAlert;
-            self.deadline = Deadline::after(LINGER);
+            self.deadline = Deadline::after(Connection::LINGER);
         }
         if self.ending != Ending::Over
             && self.poll_send_alert_and_drain(cx).is_pending()
@@ -310,53 +296,38 @@ impl<IO: AsyncRead + AsyncWrite + Unpin> Stream<IO> {
         Poll::Pending
     }
 
-    /// When the transport refuses a write, the reason is often an alert that waits to be read.
     fn poll_send_or_explain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.poll_send(cx).map_err(|refusal| {
-            if self.connection.data().is_empty() {
-                let _ = self.poll_receive(cx);
-            }
-            match self.connection.error() {
-                Some(error @ Error::AlertReceived(_)) => error.clone().into(),
-                _ => refusal,
-            }
+            let receive = |connection: &mut _| drop(poll_read_into(connection, &mut self.io, cx));
+            self.connection.explain_refused_write(refusal, receive)
         })
     }
 
     fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let reached = |connection: &Connection| {
-            !connection.data().is_empty()
-                || connection.peer_has_closed()
-                || connection.has_early_data()
-        };
-        let result = self.poll_until(cx, reached);
+        let result = self.poll_until(cx, Goal::Data);
         self.end_deadline_if_confirmed();
-        ready!(result)?;
-        Poll::Ready(match self.connection.has_early_data() {
-            true => Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "accepted 0-RTT data is waiting; read it with read_early_data first",
-            )),
-            false => Ok(()),
-        })
+        result
     }
 
     /// Is ready at once after the handshake, unless the connection has failed. Before that, it
     /// also reads what has come, so that a task which only writes meets alerts and the deadline.
     fn poll_may_write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if !self.connection.is_confirmed()
-            && self.poll_until(cx, Connection::is_confirmed)?.is_pending()
-            && !is_past_waiting(&self.connection)
+            && self.poll_until(cx, Goal::Confirmed)?.is_pending()
+            && self.connection.has_reached(Goal::Writable) != Ok(true)
         {
             return Poll::Pending;
         }
-        self.poll_failure(cx)
+        match self.connection.error() {
+            Some(error) => self.poll_fail(cx, error.clone().into()),
+            None => Poll::Ready(Ok(())),
+        }
     }
 
     fn poll_flush_data(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let flushed = self.poll_send_or_explain(cx);
         if flushed.is_pending() && !self.connection.is_confirmed() {
-            let _ = self.poll_until(cx, Connection::is_confirmed)?;
+            let _ = self.poll_until(cx, Goal::Confirmed)?;
             return self.poll_send_or_explain(cx);
         }
         flushed
@@ -375,7 +346,7 @@ impl<IO: AsyncRead + AsyncWrite + Unpin> Stream<IO> {
     fn poll_close(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.poll_may_write(cx))?;
         self.connection.close();
-        ready!(self.poll_until(cx, Connection::is_confirmed))?;
+        ready!(self.poll_until(cx, Goal::Confirmed))?;
         ready!(self.poll_send_or_explain(cx))?;
         Poll::Ready(match ready!(Pin::new(&mut self.io).poll_shutdown(cx)) {
             // The peer has read our close_notify and gone.

@@ -2,6 +2,7 @@
 
 mod acknowledgements;
 mod authentication;
+mod both_streams;
 mod choosing;
 mod code_points;
 mod editing;

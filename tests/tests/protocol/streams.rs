@@ -1,13 +1,12 @@
-//! `kemtls-tokio`.
+//! What only `kemtls-tokio` has: deadlines, tasks, and sending while it reads.
 
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use kemtls_core::{Alert, ConnectionOptions, Error, OfferStatus, Standing};
+use kemtls_core::{ConnectionOptions, OfferStatus, Standing};
 use kemtls_tests::pki::{Pki, serving, stored};
 use kemtls_tokio::{Acceptor, Connector, Stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::modes::{Scenario, scenarios};
@@ -22,10 +21,6 @@ fn ends(scenario: &Scenario) -> (Connector, Acceptor) {
         connector,
         Acceptor::new(scenario.server.clone().build().unwrap()),
     )
-}
-
-fn cause(error: &std::io::Error) -> Option<&Error> {
-    error.get_ref()?.downcast_ref()
 }
 
 async fn connected(capacity: usize) -> (Stream<DuplexStream>, Stream<DuplexStream>) {
@@ -84,27 +79,6 @@ async fn declined_early_records_do_not_deadlock_a_tiny_pipe() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn accepted_early_data_has_its_own_call_and_cannot_be_overlooked() {
-    let scenario = scenarios()
-        .into_iter()
-        .find(|each| !each.early_data.is_empty())
-        .unwrap();
-    let ((connector, acceptor), (near, far)) = (ends(&scenario), duplex(1 << 16));
-    let mut client = connector
-        .start(name(), near, ConnectionOptions::new().early_data("early"))
-        .unwrap();
-    let (_, mut server) =
-        tokio::try_join!(client.write_all(b"late"), acceptor.accept(far)).unwrap();
-    assert_eq!(
-        server.read_u8().await.unwrap_err().kind(),
-        ErrorKind::InvalidInput
-    );
-    assert_eq!(server.read_early_data().await.unwrap().unwrap(), b"early");
-    assert_eq!(server.read_early_data().await.unwrap(), None);
-    assert_eq!(server.read_u32().await.unwrap().to_be_bytes(), *b"late");
-}
-
-#[tokio::test(start_paused = true)]
 async fn connect_returns_before_the_finished_of_the_server_but_shutdown_does_not() {
     let ((connector, acceptor), (near, far)) = (ends(&scenarios()[0]), duplex(1 << 16));
     let mut server = acceptor.start(far, ConnectionOptions::new());
@@ -145,31 +119,6 @@ async fn a_silent_client_is_dropped_at_the_deadline_while_others_connect() {
     assert_eq!(started.elapsed(), Duration::from_secs(10));
 }
 
-#[tokio::test]
-async fn an_end_without_close_notify_is_an_error_after_the_data() {
-    let (mut client, mut server) = connected(1 << 16).await;
-    server.write_all(b"part").await.unwrap();
-    drop(server);
-    let mut received = Vec::new();
-    let error = client.read_to_end(&mut received).await.unwrap_err();
-    assert_eq!(
-        (error.kind(), cause(&error)),
-        (ErrorKind::UnexpectedEof, Some(&Error::Truncated))
-    );
-    assert_eq!(received, b"part");
-}
-
-#[tokio::test]
-async fn a_denied_peer_is_told() {
-    let (mut client, mut server) = connected(1 << 16).await;
-    let told = async move { client.read_u8().await.unwrap_err() };
-    let ((), error) = tokio::join!(server.deny(), told);
-    assert_eq!(
-        cause(&error),
-        Some(&Error::AlertReceived(Alert::ACCESS_DENIED))
-    );
-}
-
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn halves_in_two_tasks_lose_no_wake_up() {
     let (client, server) = connected(1000).await;
@@ -190,36 +139,6 @@ async fn halves_in_two_tasks_lose_no_wake_up() {
     timeout(Duration::from_secs(120), tasks.join_all())
         .await
         .unwrap();
-}
-
-#[tokio::test]
-async fn a_rejected_client_that_is_still_sending_reads_the_alert_and_not_a_reset() {
-    let pki = Pki::default();
-    let server = serving(&pki.server("ML-KEM-512")).require_client_certificate(pki.verifier());
-    let acceptor = Acceptor::new(server.build().unwrap());
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let socket = TcpStream::connect(listener.local_addr().unwrap())
-        .await
-        .unwrap();
-    let server = async {
-        acceptor
-            .accept(listener.accept().await.unwrap().0)
-            .await
-            .unwrap_err()
-    };
-    let client = async {
-        let mut stream = Connector::new(pki.trusting().build().unwrap())
-            .connect(name(), socket)
-            .await?;
-        stream.write_all(&vec![0; 8 << 20]).await?;
-        stream.read_u8().await
-    };
-    let (refusal, heard) = tokio::join!(server, client);
-    assert_eq!(cause(&refusal), Some(&Error::CertificateRequired));
-    assert_eq!(
-        cause(&heard.unwrap_err()),
-        Some(&Error::AlertReceived(Alert::CERTIFICATE_REQUIRED))
-    );
 }
 
 /// The server sends its first flight and then does nothing, as an impostor without the key could.
