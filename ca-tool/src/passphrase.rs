@@ -7,7 +7,6 @@ use anyhow::{Context, Result, ensure};
 use kem_certs::{Credential, ErrorKind, Escaped, PrivateKey, files};
 use zeroize::Zeroizing;
 
-use crate::console::note;
 use crate::input::InFile;
 
 pub(crate) type Passphrase = Zeroizing<Vec<u8>>;
@@ -39,11 +38,7 @@ impl Passphrases {
                     Some(passphrase) => passphrase,
                     None => ask_for(path)?,
                 };
-                let key = PrivateKey::parse_encrypted(&file, &passphrase);
-                if key.is_err() && passphrase.trim_ascii() != *passphrase {
-                    note!("warning: the passphrase starts or ends with a space, which counts");
-                }
-                key
+                PrivateKey::parse_encrypted(&file, &passphrase)
             }
             key => key,
         };

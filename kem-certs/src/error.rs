@@ -143,6 +143,11 @@ impl<T> DerContext<T> for der::Result<T> {
             der::ErrorKind::Incomplete { .. } => {
                 Error::malformed(format!("the {what} is truncated; copy it again"))
             }
+            der::ErrorKind::Value {
+                tag: der::Tag::UtcTime | der::Tag::GeneralizedTime,
+            } => Error::malformed(format!(
+                "the {what} has a date that is malformed or before 1970"
+            )),
             _ => Error::malformed(format!("malformed {what}: {error}")),
         })
     }

@@ -1,14 +1,15 @@
 //! What a certificate says, for display and book-keeping. Nothing here validates it.
 
 use der::Encode;
-use der::oid::db::rfc5280::{ID_KP_CLIENT_AUTH, ID_KP_SERVER_AUTH};
 use kem_suite::SignatureAlgorithm;
 use rustls_pki_types::{CertificateDer, UnixTime};
 use x509_cert::ext::pkix::constraints::name::GeneralSubtrees;
-use x509_cert::ext::pkix::{ExtendedKeyUsage, KeyUsage, KeyUsages, NameConstraints};
+use x509_cert::ext::pkix::{KeyUsage, KeyUsages, NameConstraints};
 
 use crate::error::DerContext;
-use crate::x509::{Cert, Signed, display_algorithm, display_name, display_oid, split_spki};
+use crate::x509::{
+    Cert, Signed, display_algorithm, display_id, display_name, lists_purpose, split_spki,
+};
 use crate::{Error, Name, Purpose, Serial, Subtree};
 
 /// The DNS names, IP addresses, email addresses and URIs of a certificate.
@@ -62,10 +63,7 @@ impl CertificateInfo {
             .extension::<KeyUsage>()?
             .map(|usage| usage.0)
             .unwrap_or_default();
-        let extended = cert
-            .extension::<ExtendedKeyUsage>()?
-            .map(|eku| eku.0)
-            .unwrap_or_default();
+        let extended = cert.extended_usages()?.unwrap_or_default();
         let (permitted, excluded) = cert
             .extension::<NameConstraints>()?
             .map(|constraints| {
@@ -93,15 +91,12 @@ impl CertificateInfo {
             key_usage: usages.into_iter().map(usage_name).collect(),
             extended_key_usage: extended
                 .iter()
-                .map(|oid| display_oid(*oid).trim_start_matches("id-kp-").to_owned())
+                .map(|oid| display_id(*oid).trim_start_matches("id-kp-").to_owned())
                 .collect(),
-            purposes: [
-                (ID_KP_SERVER_AUTH, Purpose::Server),
-                (ID_KP_CLIENT_AUTH, Purpose::Client),
-            ]
-            .into_iter()
-            .filter_map(|(oid, purpose)| extended.contains(&oid).then_some(purpose))
-            .collect(),
+            purposes: [Purpose::Server, Purpose::Client]
+                .into_iter()
+                .filter(|purpose| lists_purpose(&extended, *purpose))
+                .collect(),
             permitted: subtrees(permitted),
             excluded: subtrees(excluded),
             key_fingerprint: crate::key::sha256(cert.spki()),

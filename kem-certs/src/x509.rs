@@ -8,9 +8,10 @@ use std::time::{Duration, SystemTime};
 use der::asn1::{AnyRef, BitStringRef, IntRef, OctetStringRef};
 use der::oid::db::rfc5280::{ID_KP_CLIENT_AUTH, ID_KP_SERVER_AUTH};
 use der::oid::{AssociatedOid, ObjectIdentifier};
-use der::{DateTime, Decode, Encode, Length, Reader, Sequence, Writer};
+use der::{DateTime, Decode, Encode, Length, Reader, Sequence, Tag, Tagged, Writer};
 use kem_suite::SignatureAlgorithm;
 use rustls_pki_types::UnixTime;
+use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{
     AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages,
     SubjectAltName, SubjectKeyIdentifier,
@@ -77,8 +78,20 @@ impl<'a> Cert<'a> {
     }
 
     pub(crate) fn names(&self) -> Result<Vec<Name>, Error> {
-        let names = self.extension::<SubjectAltName>()?.unwrap_or_default();
-        Ok(names.0.iter().filter_map(Name::from_general).collect())
+        Ok(alt_names(self.extensions())?.unwrap_or_default())
+    }
+
+    /// The identifiers in extendedKeyUsage, which may be too long for an `ObjectIdentifier`.
+    pub(crate) fn extended_usages(&self) -> Result<Option<Vec<AnyRef<'a>>>, Error> {
+        let list: Option<Vec<AnyRef<'a>>> = decode_value(self.extensions(), ExtendedKeyUsage::OID)?;
+        for usage in list.iter().flatten() {
+            usage
+                .tag()
+                .assert_eq(Tag::ObjectIdentifier)
+                .map_err(Into::into)
+                .reading("extension")?;
+        }
+        Ok(list)
     }
 
     pub(crate) fn is_ca(&self) -> Result<bool, Error> {
@@ -96,11 +109,7 @@ impl<'a> Cert<'a> {
 
     /// Whether extendedKeyUsage allows `purpose`, as it does when the extension is absent.
     pub(crate) fn serves(&self, purpose: Purpose) -> bool {
-        let oid = match purpose {
-            Purpose::Server => ID_KP_SERVER_AUTH,
-            Purpose::Client => ID_KP_CLIENT_AUTH,
-        };
-        !matches!(self.extension(), Ok(Some(ExtendedKeyUsage(usages))) if !usages.contains(&oid))
+        !matches!(self.extended_usages(), Ok(Some(usages)) if !lists_purpose(&usages, purpose))
     }
 
     pub(crate) fn key_id(&self) -> Option<Vec<u8>> {
@@ -228,7 +237,14 @@ pub(crate) fn decode_extension<'a, T>(extensions: &[Extension<'a>]) -> Result<Op
 where
     T: AssociatedOid + Decode<'a, Error = der::Error>,
 {
-    let extension = extensions.iter().find(|extension| extension.is(T::OID));
+    decode_value(extensions, T::OID)
+}
+
+fn decode_value<'a, T: Decode<'a, Error = der::Error>>(
+    extensions: &[Extension<'a>],
+    oid: ObjectIdentifier,
+) -> Result<Option<T>, Error> {
+    let extension = extensions.iter().find(|extension| extension.is(oid));
     // Decoded, a list of names can take a hundred times its size.
     if extension.is_some_and(|extension| extension.value.as_bytes().len() > 1 << 18) {
         return Err(Error::malformed("an extension is larger than 256 KiB"));
@@ -239,6 +255,30 @@ where
         .reading("extension")
 }
 
+/// The subject alternative names of the kinds that we use. Others are not decoded, and so cannot
+/// make a certificate unreadable.
+pub(crate) fn alt_names(extensions: &[Extension<'_>]) -> Result<Option<Vec<Name>>, Error> {
+    let Some(all) = decode_value::<Vec<Raw<'_>>>(extensions, SubjectAltName::OID)? else {
+        return Ok(None);
+    };
+    // The tags of otherName, x400Address, directoryName, ediPartyName and registeredID.
+    let used = all
+        .iter()
+        .filter(|name| !matches!(name.0, [0xa0 | 0xa3..=0xa5 | 0x88, ..]));
+    let decode =
+        |name: &Raw<'_>| GeneralName::from_der(name.0).map(|name| Name::from_general(&name));
+    let names: der::Result<_> = used.map(decode).filter_map(Result::transpose).collect();
+    names.reading("extension").map(Some)
+}
+
+pub(crate) fn lists_purpose(usages: &[AnyRef<'_>], purpose: Purpose) -> bool {
+    let oid = match purpose {
+        Purpose::Server => ID_KP_SERVER_AUTH,
+        Purpose::Client => ID_KP_CLIENT_AUTH,
+    };
+    usages.iter().any(|usage| usage.value() == oid.as_bytes())
+}
+
 /// The name of the first critical extension that is not among `known`.
 pub(crate) fn unknown_critical(
     extensions: &[Extension<'_>],
@@ -246,8 +286,7 @@ pub(crate) fn unknown_critical(
 ) -> Option<String> {
     let is_unknown =
         |each: &&Extension<'_>| each.critical && !known.iter().any(|oid| each.is(*oid));
-    let id = extensions.iter().find(is_unknown)?.id.decode_as();
-    let name = id.map_or_else(|_| "with a long identifier".to_owned(), display_oid);
+    let name = display_id(extensions.iter().find(is_unknown)?.id);
     Some(name.trim_start_matches("id-ce-").to_owned())
 }
 
@@ -315,10 +354,10 @@ pub(crate) struct Spki<'a> {
 /// The contents of a SubjectPublicKeyInfo's AlgorithmIdentifier, and the key's bytes.
 pub(crate) fn split_spki(spki: &[u8]) -> der::Result<(&[u8], &[u8])> {
     let Spki { algorithm, key } = Spki::from_der(spki)?;
-    der::Tagged::tag(&algorithm).assert_eq(der::Tag::Sequence)?;
+    algorithm.tag().assert_eq(Tag::Sequence)?;
     Ok((
         algorithm.value(),
-        key.as_bytes().ok_or(der::Tag::BitString.value_error())?,
+        key.as_bytes().ok_or(Tag::BitString.value_error())?,
     ))
 }
 
@@ -330,7 +369,12 @@ pub(crate) fn display_algorithm(contents: &[u8]) -> String {
     }
 }
 
-pub(crate) fn display_oid(oid: ObjectIdentifier) -> String {
+pub(crate) fn display_id(oid: AnyRef<'_>) -> String {
+    oid.decode_as()
+        .map_or_else(|_| "(a long identifier)".to_owned(), display_oid)
+}
+
+fn display_oid(oid: ObjectIdentifier) -> String {
     der::oid::db::DB
         .by_oid(&oid)
         .map_or_else(|| oid.to_string(), str::to_owned)

@@ -33,6 +33,28 @@ fn known_to_openssl() -> Vec<KeyAlgorithm> {
 
 #[test]
 #[ignore = "needs KEMTLS_OPENSSL"]
+fn an_rsa_ca_that_we_do_not_accept_is_refused_with_the_real_cause() {
+    let scratch = Scratch::with_ca();
+    for (bits, options, cause) in [
+        (1024, "", "cannot be used as an issuer"),
+        (
+            2048,
+            "-sigopt rsa_padding_mode:pss -sigopt rsa_pss_saltlen:max",
+            "salt",
+        ),
+    ] {
+        scratch.openssl(&format!(
+            "req -x509 -newkey rsa:{bits} -noenc -keyout r.key -out r.pem -subj /CN=r"
+        ));
+        scratch.openssl(&format!(
+            "x509 -new -subj /CN=l -force_pubkey server.pub -CA r.pem -CAkey r.key -out l.pem {options}"
+        ));
+        scratch.fails("verify --cacert r.pem l.pem", &[cause]);
+    }
+}
+
+#[test]
+#[ignore = "needs KEMTLS_OPENSSL"]
 fn openssl_verifies_chains_and_crls_of_every_ca_algorithm() {
     for algorithm in known_to_openssl() {
         let KeyAlgorithm::Signature(algorithm) = algorithm else {

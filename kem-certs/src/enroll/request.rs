@@ -12,7 +12,7 @@ use x509_cert::ext::pkix::{KeyUsages, SubjectAltName};
 use crate::error::DerContext;
 use crate::issue::profile;
 use crate::key::{random, sha256};
-use crate::x509::{Cert, Extension, NewExtensions, Raw, Signed, decode_extension, display_name};
+use crate::x509::{Cert, Extension, NewExtensions, Raw, Signed, alt_names, display_name};
 use crate::{
     Credential, Document, DocumentKind, Error, Name, PrivateKey, PublicKey, Serial, Verifier,
 };
@@ -139,14 +139,12 @@ impl Request {
     }
 
     fn from_document(document: Document) -> Result<Self, Error> {
-        let readable =
-            |names: SubjectAltName| names.0.iter().filter_map(Name::from_general).collect();
         if document.kind() == DocumentKind::KemRequest {
             let KemRequest { spki, names, .. } = super::unwrap(&document)?;
             let public_key = PublicKey::from_spki(spki.0)?;
             return Ok(Self {
                 public_key,
-                names: readable(names),
+                names: names.0.iter().filter_map(Name::from_general).collect(),
                 statement: None,
                 document,
             });
@@ -154,8 +152,8 @@ impl Request {
         let signed = Signed::from_der(document.der()).reading("request")?;
         let info = RequestInfo::from_der(signed.body.0).reading("request")?;
         let extensions: Vec<Extension<'_>> = info.attribute(ID_EXTENSION_REQ)?.unwrap_or_default();
-        let names = match decode_extension(&extensions)? {
-            Some(names) => readable(names),
+        let names = match alt_names(&extensions)? {
+            Some(names) => names,
             None => info.common_name().into_iter().collect(),
         };
         let statement = info

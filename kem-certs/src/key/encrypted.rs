@@ -20,7 +20,8 @@ const MAX_SCRYPT_WORK: u64 = 1 << 24;
 const MAX_PBKDF2_ITERATIONS: u32 = 10_000_000;
 
 impl PrivateKey {
-    /// Like [`parse`](Self::parse), but the key may be encrypted, with scrypt or PBKDF2 and AES.
+    /// Like [`parse`](Self::parse), but the key may be encrypted, with scrypt or PBKDF2, and AES
+    /// or the Triple DES that `openssl req` and Easy-RSA use.
     pub fn parse_encrypted(file: &[u8], passphrase: &[u8]) -> Result<Self, Error> {
         let document = Document::select_one(file, PRIVATE_KEYS)?;
         if document.kind() == DocumentKind::PrivateKey {
@@ -46,6 +47,10 @@ impl PrivateKey {
             // CBC has no integrity check: one wrong passphrase in 256 leaves valid padding.
             Ok(der) if pkcs8::PrivateKeyInfoRef::from_der(der).is_ok() => Self::from_der(der),
             Err(pkcs8::pkcs5::Error::UnsupportedAlgorithm { .. }) => Err(unsupported()),
+            _ if passphrase.trim_ascii() != passphrase => Err(Error::new(
+                ErrorKind::WrongPassphrase,
+                "the passphrase is wrong; it starts or ends with a space, which counts",
+            )),
             _ => Err(Error::new(
                 ErrorKind::WrongPassphrase,
                 "the passphrase is wrong, or the encrypted key is damaged",

@@ -4,18 +4,22 @@ use kem_suite::KeyAlgorithm;
 use rustls_pki_types::UnixTime;
 use x509_cert::ext::pkix::{BasicConstraints, KeyUsage, KeyUsages, NameConstraints};
 
-use super::explain::LikelyPath;
+use super::explain::{LikelyPath, MAX_ISSUERS};
+use super::roots::Root;
 use super::{Check, Purpose, VerifyError, VerifyErrorKind as Kind};
 use crate::info::{signature_name, usage_name};
 use crate::key::leaf_usage;
 use crate::x509::{Cert, SignatureFault};
-use crate::{PublicKey, format_time};
+use crate::{ErrorKind, PublicKey, format_time};
 
 impl Check<'_> {
     /// Checks a path whose signatures hold, and returns its earliest expiry.
     /// `issuers` runs from the leaf's issuer to the root.
     pub(super) fn path_rules(&self, issuers: &[Cert<'_>]) -> Result<UnixTime, VerifyError> {
         let mut valid_until = self.leaf.not_after();
+        if let Some(root) = issuers.last() {
+            self.trusted_is_unrevoked(root)?;
+        }
         // From the root down, so that a revoked intermediate is named before its missing CRL.
         for (cas_below, issuer) in issuers.iter().enumerate().rev() {
             let subject = cas_below
@@ -39,6 +43,24 @@ impl Check<'_> {
         Ok(valid_until)
     }
 
+    /// A file of roots often holds their intermediates too, and a path ends at the first that it
+    /// meets. Such a certificate needs no CRL, but one that lists it or a CA above it counts.
+    fn trusted_is_unrevoked(&self, trusted: &Cert<'_>) -> Result<(), VerifyError> {
+        let mut cert = trusted.clone();
+        for _ in 0..MAX_ISSUERS {
+            if self.verifier.revocations.is_empty() || cert.is_root() {
+                break;
+            }
+            self.verifier.revocations.check_unlisted(&cert, self.now)?;
+            let issuers = self.verifier.roots.issuers_of(&cert).map(Root::cert);
+            match issuers.max_by_key(Cert::is_root) {
+                Some(issuer) => cert = issuer,
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
     /// Validates a CA's own certificate, which webpki takes only as an issuer.
     pub(super) fn authority(&self) -> Result<UnixTime, VerifyError> {
         validity(self.leaf, self.now)?;
@@ -52,6 +74,7 @@ impl Check<'_> {
             if self.leaf.is_root() {
                 self.signature(self.leaf, self.leaf)?;
             }
+            self.trusted_is_unrevoked(self.leaf)?;
             return Ok(self.leaf.not_after());
         }
         let paths = self.likely_paths();
@@ -80,21 +103,37 @@ impl Check<'_> {
     }
 
     pub(super) fn signature(&self, cert: &Cert<'_>, issuer: &Cert<'_>) -> Result<(), VerifyError> {
-        cert.signed.verify(issuer.spki(), &self.verifier.algorithms).map_err(|fault| match fault {
-            SignatureFault::Wrong => bad_signature(cert, issuer),
-            SignatureFault::Unsupported => VerifyError::new(
-                Kind::UnsupportedSignatureAlgorithm,
-                cert,
-                format_args!(
-                    "is signed with {}, which is not among the accepted signature algorithms for its issuer's key",
-                    signature_name(&cert.signed)
-                ),
-            ),
-        })
+        match cert.signed.verify(issuer.spki(), &self.verifier.algorithms) {
+            Ok(()) => Ok(()),
+            Err(SignatureFault::Wrong) => Err(bad_signature(cert, issuer)),
+            Err(SignatureFault::Unsupported) => {
+                let name = signature_name(&cert.signed);
+                let advice = match name.ends_with("RSASSA-PSS") {
+                    true => "; RSA-PSS needs a plain RSA key, and a salt as long as the digest",
+                    false => "",
+                };
+                let problem = format_args!(
+                    "is signed with {name}, which is not among the accepted signature algorithms \
+                     for its issuer's key{advice}"
+                );
+                Err(VerifyError::new(
+                    Kind::UnsupportedSignatureAlgorithm,
+                    cert,
+                    problem,
+                ))
+            }
+        }
     }
 }
 
 pub(super) fn bad_signature(cert: &Cert<'_>, issuer: &Cert<'_>) -> VerifyError {
+    // Such as an RSA key of 1024 bits, under which nothing verifies.
+    if let Err(error) = PublicKey::from_spki(issuer.spki())
+        && error.kind() != ErrorKind::Malformed
+    {
+        let problem = format_args!("cannot be used as an issuer: {error}");
+        return VerifyError::new(Kind::BadSignature, issuer, problem);
+    }
     let problem = format_args!(
         "has a signature that does not verify under {}",
         issuer.label()

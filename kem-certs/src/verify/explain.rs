@@ -17,7 +17,7 @@ use crate::chain::Pool;
 use crate::x509::{Cert, display_name, unknown_critical};
 
 /// As in webpki: six intermediates and a root.
-const MAX_ISSUERS: usize = 7;
+pub(super) const MAX_ISSUERS: usize = 7;
 
 /// These bound the work that a stranger's chain can cause.
 const MAX_PRESENTED: usize = 32;
@@ -151,6 +151,17 @@ impl<'a> Check<'a> {
             return Ok(());
         }
         let last = path.issuers.last().unwrap_or(self.leaf);
+        if let Some(root) = last
+            .issuer_key_id()
+            .and_then(|id| self.verifier.roots.with_key_id(&id))
+        {
+            let problem = format_args!(
+                "has an unknown issuer: it names the key of the trusted {}, but spells or encodes \
+                 its name differently, and names must agree byte for byte",
+                root.cert().label()
+            );
+            return Err(VerifyError::new(Kind::UnknownIssuer, last, problem));
+        }
         let problem = format!(
             "has an unknown issuer, \"{:.100}\"; trust that CA's root, or add the missing intermediate to the chain",
             display_name(last.tbs.issuer)

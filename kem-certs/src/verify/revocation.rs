@@ -58,6 +58,12 @@ impl Revocations {
         lists.filter(move |list| self.beside(list).counts(list, now))
     }
 
+    /// Checks only that no CRL lists `cert`. Its issuer need not be known, so no signature is checked.
+    pub(super) fn check_unlisted(&self, cert: &Cert<'_>, now: UnixTime) -> Result<(), VerifyError> {
+        let series = self.series(cert.tbs.issuer.value(), cert.issuer_key_id().as_deref());
+        check_unlisted(&series.in_force(now), cert)
+    }
+
     /// Checks that `issuer` has not revoked `cert`, and returns the last second that this holds for.
     pub(super) fn check(
         &self,
@@ -93,10 +99,7 @@ impl Revocations {
             return Err(unknown(BAD_SIGNATURE));
         }
         checks::key_usage(issuer, KeyUsages::CRLSign)?;
-        if let Some((time, reason)) = speaking.iter().find_map(|list| list.revoked.get(serial)) {
-            let problem = format!("was revoked at {} (reason: {reason})", format_time(*time));
-            return Err(VerifyError::new(Kind::Revoked, cert, problem));
-        }
+        check_unlisted(&speaking, cert)?;
         let fresh = speaking.iter().filter(|list| list.staleness(now).is_none());
         let Some(end) = fresh.map(|list| list.last_second()).max() else {
             return Err(unknown(&first.staleness(now).unwrap_or_default()));
@@ -120,6 +123,15 @@ impl<'a> Series<'a> {
             other.scope == list.scope && other.has_started(now) && other.age_order(list).is_gt()
         })
     }
+}
+
+fn check_unlisted(lists: &[&List], cert: &Cert<'_>) -> Result<(), VerifyError> {
+    let serial = cert.tbs.serial.as_bytes();
+    let Some((time, reason)) = lists.iter().find_map(|list| list.revoked.get(serial)) else {
+        return Ok(());
+    };
+    let problem = format_args!("was revoked at {} (reason: {reason})", format_time(*time));
+    Err(VerifyError::new(Kind::Revoked, cert, problem))
 }
 
 /// Fails as building a verifier with this CRL would.

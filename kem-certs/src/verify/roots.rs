@@ -47,6 +47,17 @@ impl Roots {
         equal_run(&self.0, |root| root.name().cmp(name))
     }
 
+    pub(super) fn with_key_id(&self, id: &[u8]) -> Option<&Root> {
+        self.0
+            .iter()
+            .find(|root| root.key_id.as_deref() == Some(id))
+    }
+
+    /// Whether `cert` is an intermediate of one of the roots.
+    pub(super) fn stand_above(&self, cert: &Cert<'_>) -> bool {
+        !cert.is_root() && self.issuers_of(cert).next().is_some()
+    }
+
     /// The roots that have this name, and no other key identifier than this.
     pub(super) fn identified<'s>(
         &'s self,

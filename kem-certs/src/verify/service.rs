@@ -26,23 +26,24 @@ impl Verifier {
                 .roots
                 .identified(&list.issuer, list.issuer_key_id.as_deref());
             let mut issuers: Vec<_> = roots.map(|root| root.cert()).collect();
-            if issuers.is_empty() {
+            if issuers.iter().all(|ca| inner.roots.stand_above(ca)) {
                 of_intermediates.push(list);
             }
             issuers.extend(cas.iter().filter(|ca| names(list, ca)).cloned());
             self.check_signed(list, &issuers)?;
         }
 
-        let (mut usable_roots, mut fault) = (0, None);
-        for root in inner.roots.all() {
-            match self.check_root(&root.cert(), now) {
-                Ok(()) => usable_roots += 1,
+        let (mut usable, mut fault) = (Vec::new(), None);
+        for root in inner.roots.all().iter().map(|root| root.cert()) {
+            match self.check_root(&root, now) {
+                Ok(()) => usable.push(root),
                 Err(error) => fault = fault.or(Some(error)),
             }
         }
-        if let (0, Some(fault)) = (usable_roots, fault) {
+        if let ([], Some(fault)) = (&usable[..], fault) {
             return Err(fault);
         }
+        usable.retain(|root| !inner.roots.stand_above(root));
 
         // With more roots than intermediates, some root may issue leaves itself.
         of_intermediates.dedup_by_key(|list| {
@@ -57,7 +58,7 @@ impl Verifier {
             .map(|list| list.staleness(now))
             .collect();
         match stale {
-            Some(stale) if stale.len() >= usable_roots => {
+            Some(stale) if stale.len() >= usable.len().max(1) => {
                 Err(fault_of(of_intermediates[0], &stale[0]))
             }
             _ => Ok(()),
@@ -181,13 +182,16 @@ impl Verifier {
         lost_root: bool,
         now: UnixTime,
     ) -> bool {
-        let mut roots = self.0.roots.named(ca.tbs.subject.value()).iter();
-        if roots.any(|root| root.cert().is_twin_of(ca) && root.cert().is_valid_at(now)) {
-            return true;
-        }
+        let mut roots = self
+            .0
+            .roots
+            .named(ca.tbs.subject.value())
+            .iter()
+            .map(|root| root.cert());
+        let trusted = roots.find(|root| root.is_twin_of(ca) && root.is_valid_at(now));
         let check = Check {
             verifier: &self.0,
-            leaf: ca,
+            leaf: trusted.as_ref().unwrap_or(ca),
             intermediates,
             purpose: None,
             now,

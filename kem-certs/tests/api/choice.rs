@@ -181,3 +181,30 @@ fn a_file_gives_a_credential_for_each_certificate_of_its_key() {
         assert_eq!(files::chains(path).unwrap(), chains);
     });
 }
+
+#[test]
+fn refusing_a_stranger_takes_no_more_work_for_1500_roots() {
+    let (pki, model) = (Pki::new(), root("Root 0000").certificate().clone());
+    let (chain, now) = (pki.chain(), in_days(0));
+    let allocations = [1, 1500].map(|count| {
+        let numbered = |number| {
+            let name = format!("Root {number:04}");
+            let once = replace(&model, b"Root 0000", name.as_bytes());
+            Cert::from(replace(&once, b"Root 0000", name.as_bytes()))
+        };
+        let verifier = Verifier::builder()
+            .roots((1..=count).map(numbered))
+            .build()
+            .unwrap();
+        let refuse = || {
+            assert_fails(
+                verifier.verify(&chain, None, None, now),
+                Kind::UnknownIssuer,
+                &[],
+            )
+        };
+        refuse();
+        allocation_counter::measure(refuse).count_total
+    });
+    assert_eq!(allocations[0], allocations[1]);
+}

@@ -2,10 +2,11 @@
 
 use der::Encode;
 use der::asn1::OctetStringRef;
-use kem_certs::{Document, DocumentKind};
+use kem_certs::{Document, DocumentKind, files};
 use pkcs8::EncryptedPrivateKeyInfoRef;
 use pkcs8::pkcs5::pbes2::{Kdf, Parameters, Pbkdf2Params, Pbkdf2Prf, ScryptParams};
 
+use super::files::with_file;
 use super::*;
 
 const PASSPHRASE: &[u8] = b"passphrase";
@@ -69,4 +70,38 @@ fn a_costly_or_unknown_kdf_is_refused_before_it_runs() {
     let damaged = Document::new(DocumentKind::EncryptedPrivateKey, [0x30, 0]).to_pem();
     let result = PrivateKey::parse_encrypted(damaged.as_bytes(), PASSPHRASE);
     assert_says(result, &["encryption is damaged"]);
+}
+
+#[test]
+fn a_credential_opens_with_the_first_line_of_a_passphrase_file() {
+    let pki = Pki::new();
+    let scheme = Parameters {
+        encryption: pkcs8::pkcs5::pbes2::EncryptionScheme::DesEde3Cbc { iv: [7; 8] },
+        ..scheme(pbkdf2(10, Pbkdf2Prf::HmacWithSha256))
+    };
+    let ciphertext = scheme.encrypt(PASSPHRASE, pki.key.pkcs8()).unwrap();
+    let info = EncryptedPrivateKeyInfoRef {
+        encryption_algorithm: scheme.into(),
+        encrypted_data: OctetStringRef::new(&ciphertext).unwrap(),
+    };
+    with_file(
+        &[pki.leaf.to_vec(), info.to_der().unwrap()].concat(),
+        |path| {
+            let open = |text: &str| {
+                let passphrase = with_file(text.as_bytes(), |path| files::passphrase(path))?;
+                files::unlocked_key(path, Some(&passphrase))?;
+                files::credentials(path, path, Some(&passphrase))
+            };
+            assert_eq!(
+                open("\u{feff}passphrase\r\nmore").unwrap()[0].key().pkcs8(),
+                pki.key.pkcs8()
+            );
+            assert_says(open("passphrase \n"), &["ends with a space"]);
+            assert_says(open("\npassphrase"), &["input: ", "first line"]);
+            assert_says(
+                files::credentials(path, path, None),
+                &["give its passphrase"],
+            );
+        },
+    );
 }

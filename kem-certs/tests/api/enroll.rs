@@ -192,6 +192,8 @@ fn a_statement_needs_a_valid_signer_that_holds_the_names() {
         serial(&signer.chain()[0])
     );
     assert_says(good.verify_signature(), &["does not verify"]);
+    let for_signing = Request::with_statement(pki.ca.key(), &names(&[HOST]), &signer);
+    assert_says(check(&for_signing.unwrap()), &["signing key"]);
     assert_says(
         check(&request(&[HOST, "new.example.org"])),
         &["does not hold", "new.example.org"],

@@ -208,3 +208,27 @@ fn a_chain_and_its_key_can_come_through_one_pipe() {
     let path = format!("/dev/fd/{}", reader.as_raw_fd());
     assert_eq!(files::credential(&path, &path).unwrap().chain(), [pki.leaf]);
 }
+
+#[test]
+#[cfg(unix)]
+fn a_draft_keeps_or_sets_the_mode_as_asked_and_leaves_nothing_behind() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use kem_certs::atomic::{Access, Draft};
+
+    with_file(b"old", |path| {
+        let link = path.with_file_name("link");
+        symlink(path, &link).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o640)).unwrap();
+        let state = |path| {
+            let mode = fs::metadata(path).unwrap().permissions().mode() & 0o777;
+            format!("{} {mode:o}", fs::read_to_string(path).unwrap())
+        };
+        let draft = |text: &str, access| Draft::new(&link, text.as_bytes(), access).unwrap();
+        assert!(draft("new", Access::Secret).create().is_err());
+        draft("shared", Access::Secret).replace().unwrap();
+        draft("private", Access::OwnerOnly).replace().unwrap();
+        assert_eq!([state(path), state(&link)], ["shared 640", "private 600"]);
+        assert_eq!(fs::read_dir(path.parent().unwrap()).unwrap().count(), 2);
+    });
+}

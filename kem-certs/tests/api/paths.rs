@@ -320,3 +320,49 @@ fn an_rsa_server_may_also_encipher_keys_as_nss_demands() {
         ]
     );
 }
+
+#[test]
+fn an_identifier_of_any_length_leaves_names_and_purposes_readable() {
+    let pki = Pki::new();
+    let uuid = tlv(6, &[&[0x69][..], &[0x83; 18], &[1]].concat());
+    let other_name = tlv(0xa0, &[uuid.clone(), tlv(0xa0, &tlv(12, b"a"))].concat());
+    let alt_names = tlv(0x30, &[other_name, tlv(0x82, HOST.as_bytes())].concat());
+    let usages = tlv(0x30, &[uuid, tlv(6, &[0x2b, 6, 1, 5, 5, 7, 3, 1])].concat());
+    let leaf = pki.leaf_with(ALT_NAMES, Some(&alt_names));
+    let leaf: Cert = with_extension(&leaf, pki.ca.key(), EXTENDED_KEY_USAGE, Some(&usages));
+    let info = CertificateInfo::of(&leaf).unwrap();
+    assert_eq!(
+        (info.names, info.purposes),
+        (names(&[HOST]), vec![Purpose::Server])
+    );
+    let credential = Credential::new(pki.chain_of(leaf), pki.key.clone()).unwrap();
+    pki.verify(credential.chain()).unwrap();
+    assert_says(
+        credential.check(Purpose::Client, None, in_days(0)),
+        &["clientAuth"],
+    );
+}
+
+#[test]
+fn a_root_that_looks_right_but_cannot_serve_is_explained() {
+    let pki = Pki::new();
+    let (root, chain) = (pki.root.certificate(), [&pki.leaf, pki.ca.certificate()]);
+    let changed = |field: usize, old: &[u8], new: &[u8]| -> Cert {
+        resigned(root, pki.root.key(), |body| {
+            body[field] = replace(&body[field], old, new)
+        })
+    };
+    let printable = changed(SUBJECT, b"\x0c\x09Test", b"\x13\x09Test");
+    assert_fails(
+        check(&[&printable], &chain),
+        Kind::UnknownIssuer,
+        &["byte for byte"],
+    );
+
+    let start = fields(&body(root)[VALIDITY]).remove(0);
+    let early = changed(VALIDITY, &start, &tlv(0x17, b"650101000000Z"));
+    assert_says(trusting(&[&early]).build(), &["before 1970"]);
+
+    let huge = pki.leaf_with(ALT_NAMES, Some(&tlv(0x30, &[0x82, 0].repeat(1 << 17))));
+    assert_says(kem_certs::names(&huge), &["256 KiB"]);
+}

@@ -55,6 +55,34 @@ fn a_revoked_leaf_or_intermediate_is_refused() {
 }
 
 #[test]
+fn a_revoked_intermediate_is_refused_even_if_it_is_among_the_roots() {
+    let pki = Pki::new();
+    let lower = pki.ca.intermediate(ED25519, &CaParams::new("Low")).unwrap();
+    let deep = lower.issue(pki.key.public_key(), &server(&[HOST])).unwrap();
+    let (root, ca) = (pki.root.certificate(), pki.ca.certificate());
+    for revoked in [&[][..], &[ca]] {
+        let crls = [
+            crl(&pki.root, 1, revoked),
+            crl(&pki.ca, 1, &[]),
+            crl(&lower, 1, &[]),
+        ];
+        for (roots, first) in [
+            (&[root, ca][..], &pki.leaf),
+            (&[root, ca], ca),
+            (&[ca], &pki.leaf),
+            (&[root, ca, lower.certificate()], &deep),
+        ] {
+            let verifier = trusting(roots).crls(crls.clone()).build().unwrap();
+            let result = verifier.verify(&pki.chain_of(first.clone()), None, None, in_days(0));
+            assert_eq!(
+                result.err().map(|error| error.kind()),
+                revoked.first().map(|_| Kind::Revoked)
+            );
+        }
+    }
+}
+
+#[test]
 fn every_certificate_needs_an_unexpired_crl() {
     let pki = Pki::new();
     let (root, ca) = (crl(&pki.root, 1, &[]), crl(&pki.ca, 1, &[]));

@@ -132,6 +132,13 @@ fn a_verifier_is_unfit_while_no_peer_can_pass() {
     assert_says(check(&[], 4000), &["Test Root", "expired"]);
     assert_says(check(&[&of_root, &of_ca], 15), &["Test CA", "expired"]);
     assert_says(check(&[&of_root, &of_ca], 25), &["Test Root", "expired"]);
+    let with_ca = trusting(&[pki.root.certificate(), pki.ca.certificate()]);
+    let with_ca = with_ca
+        .crls([of_root.clone(), of_ca.clone()])
+        .build()
+        .unwrap();
+    with_ca.check(&[], in_days(0)).unwrap();
+    assert_says(with_ca.check(&[], in_days(15)), &["Test CA", "expired"]);
     assert_says(check(&[&of_ca], 0), &["none of the CRLs", "Test Root"]);
     assert_says(
         check(&[&empty_crl(&other.root, 1)], 0),
