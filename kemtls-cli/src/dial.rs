@@ -13,7 +13,7 @@ use crate::failure::Failure;
 use crate::net::HostPort;
 use crate::report::{self, Reporter};
 use crate::session_file::SessionFile;
-use crate::settings::{ClientFlags, CommonFlags};
+use crate::settings::{ClientFlags, CommonFlags, Connections};
 
 #[derive(clap::Args)]
 pub(crate) struct DialFlags {
@@ -37,7 +37,7 @@ impl DialFlags {
         session: Option<SessionFile>,
         early_data: &[u8],
     ) -> Result<(Stream<TcpStream>, Call<'a>), Failure> {
-        let (mut builder, files) = self.client.load(&self.common)?;
+        let (mut builder, files) = self.client.load(&self.common, Connections::One)?;
         files.check(None)?;
         let session = session.map(Arc::new);
         if let Some(session) = &session {
@@ -59,7 +59,9 @@ impl DialFlags {
                 }
                 Some((error.to_string(), config))
             }
-            Ok(()) if self.will_choke_the_server(connection.summary()) => {
+            Ok(())
+                if !self.client.is_pinned() && self.will_choke_the_server(connection.summary()) =>
+            {
                 let config = builder.key_store(Arc::new(KnownKeys::new())).build()?;
                 Some(("the server signs, so it may know no PDK".into(), config))
             }

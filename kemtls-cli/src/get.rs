@@ -51,6 +51,7 @@ impl FromStr for Url {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
         let (scheme, rest) = (text.split_once("://"))
             .filter(|(scheme, _)| !scheme.contains(['/', '?', '#']))
             .unwrap_or(("https", text));
@@ -81,10 +82,16 @@ impl FromStr for Url {
 }
 
 fn parse_header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
-    let header = text
-        .split_once(':')
-        .and_then(|(name, value)| Some((name.trim().parse().ok()?, value.trim().parse().ok()?)));
-    header.ok_or("write it as \"NAME: VALUE\"")
+    let (name, value) = text.split_once(':').ok_or("write it as \"NAME: VALUE\"")?;
+    let name = name
+        .trim()
+        .parse()
+        .map_err(|_| "a name has only letters, digits and such signs as -");
+    let value = HeaderValue::from_bytes(value.trim().as_bytes());
+    Ok((
+        name?,
+        value.map_err(|_| "a value has no control characters")?,
+    ))
 }
 
 pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
@@ -199,6 +206,7 @@ mod tests {
                 "/a%20b/%C3%A9",
             ),
             ("db.example/?u=https://x", "db.example:443", "/"),
+            (" db.example/a\r\n", "db.example:443", "/a"),
             ("db.example:?u=https://x", "db.example:443", "/"),
             ("[fe80::1%25eth0]/a%25", "[fe80::1%eth0]:443", "/a%25"),
             ("[fe80::1%eth0]:1", "[fe80::1%eth0]:1", "/"),

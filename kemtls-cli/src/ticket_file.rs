@@ -142,15 +142,22 @@ impl KeyFile {
         File::open(path)
             .and_then(|file| file.take(MAX_FILE_LEN as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| Failure::of_file(path, &error))?;
-        let text = str::from_utf8(&bytes).ok();
-        let text = text.filter(|text| text.len() <= MAX_FILE_LEN);
-        Self::parse(text.unwrap_or_default()).map_err(|cause| Failure::about(path.display(), cause))
+        let parsed = match str::from_utf8(&bytes) {
+            Ok("") => Err("the file is empty; copy it again".into()),
+            Ok(text) if text.len() <= MAX_FILE_LEN => Self::parse(text),
+            _ => Err("this is no ticket key file, which is UTF-8 text of at most 64 KiB".into()),
+        };
+        parsed.map_err(|cause| Failure::about(path.display(), cause))
     }
 
     /// No error quotes the file, as any part of it may be a key.
     fn parse(text: &str) -> Result<Self, String> {
         let mut lines = (1..)
-            .zip(text.trim_start_matches('\u{feff}').lines())
+            .zip(
+                text.trim_start_matches('\u{feff}')
+                    .lines()
+                    .flat_map(|line| line.split('\r')),
+            )
             .map(|(number, line)| (number, line.split_whitespace().collect::<Vec<_>>()))
             .filter(|(_, words)| words.first().is_some_and(|word| !word.starts_with('#')));
         match lines.next().unwrap_or_default().1[..] {
@@ -230,7 +237,9 @@ mod tests {
     #[test]
     fn a_file_that_an_editor_saved_is_read() {
         let edited = format!("\u{feff}# for the db tier\n\n{FIXTURE}\n").replace('\n', " \r\n");
-        assert_eq!(*KeyFile::parse(&edited).unwrap().to_text(), FIXTURE);
+        for text in [edited, FIXTURE.replace('\n', "\r")] {
+            assert_eq!(*KeyFile::parse(&text).unwrap().to_text(), FIXTURE);
+        }
     }
 
     #[test]

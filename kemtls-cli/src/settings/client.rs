@@ -56,6 +56,16 @@ enum Auth {
     Any,
 }
 
+/// How many connections a configuration is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Connections {
+    /// It reads only its own server's file of the key cache.
+    One,
+    /// None of them waits for the key cache's disk.
+    #[cfg_attr(not(unix), expect(dead_code))]
+    Many,
+}
+
 impl ClientFlags {
     pub(crate) fn server_name(&self, target: &HostPort) -> ServerName<'static> {
         self.servername.as_ref().unwrap_or(&target.host).clone()
@@ -65,7 +75,6 @@ impl ClientFlags {
         !self.cert.is_empty()
     }
 
-    #[cfg(unix)]
     pub(crate) fn is_pinned(&self) -> bool {
         self.pin.is_some()
     }
@@ -74,6 +83,7 @@ impl ClientFlags {
     pub(crate) fn load(
         &self,
         common: &CommonFlags,
+        connections: Connections,
     ) -> Result<(ClientConfigBuilder, FileSet), Failure> {
         if self.cached_info.is_some() && self.auth == Auth::Kem {
             return Err(Failure::usage(
@@ -103,7 +113,7 @@ impl ClientFlags {
             builder = builder.cached_chain(chain);
         }
         if self.pin.is_some() || self.server_key.is_some() || self.key_cache.is_some() {
-            builder = builder.key_store(self.key_store(verifier, &mut set)?);
+            builder = builder.key_store(self.key_store(verifier, connections, &mut set)?);
         }
         Ok((builder, set))
     }
@@ -112,12 +122,16 @@ impl ClientFlags {
     fn key_store(
         &self,
         verifier: Option<Verifier>,
+        connections: Connections,
         set: &mut FileSet,
     ) -> Result<Arc<dyn KeyStore>, Failure> {
         let mut keys = KnownKeys::new();
         if let Some(path) = &self.key_cache {
-            let cache =
-                KeyCache::in_directory(path).map_err(|error| Failure::of_file(path, &error));
+            let cache = KeyCache::in_directory(path).and_then(|cache| match connections {
+                Connections::One => Ok(cache),
+                Connections::Many => cache.in_background().map(|(cache, _)| cache),
+            });
+            let cache = cache.map_err(|error| Failure::of_file(path, &error));
             if let Some(cache) = or_go_without("--key-cache", cache) {
                 keys = keys.with_cache(cache);
             }

@@ -16,7 +16,7 @@ use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
 use kemtls_core::{CipherSuite, ConnectionOptions, Dialect};
 use zeroize::Zeroizing;
 
-pub(crate) use client::ClientFlags;
+pub(crate) use client::{ClientFlags, Connections};
 pub(crate) use file_set::FileSet;
 #[cfg(unix)]
 pub(crate) use file_set::{Expiring, State};

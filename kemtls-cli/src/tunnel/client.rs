@@ -15,7 +15,7 @@ use super::socket::{Address, Socket};
 use crate::failure::Failure;
 use crate::gate::Limits;
 use crate::reload::Loaded;
-use crate::settings::ClientFlags;
+use crate::settings::{ClientFlags, Connections};
 
 #[derive(clap::Args)]
 #[command(next_display_order = 1)]
@@ -50,7 +50,7 @@ impl End for Client {
     }
 
     fn load(&self, flags: &TunnelFlags, _: Option<&Settings>) -> Result<Loaded<Settings>, Failure> {
-        let (mut builder, files) = self.client.load(&flags.common)?;
+        let (mut builder, files) = self.client.load(&flags.common, Connections::Many)?;
         // A pin goes before any ticket for good, so asking for tickets would be waste.
         // The cache starts empty, as a ticket would go on presenting the replaced certificate.
         if !self.no_tickets && !self.client.is_pinned() {

@@ -64,7 +64,10 @@ impl Site {
     fn resolve(&self, url_path: &str) -> Option<PathBuf> {
         let decoded = percent_decode_str(url_path).decode_utf8().ok()?;
         let relative = Path::new(decoded.strip_prefix('/')?.trim_start_matches('/'));
-        let is_plain = |part| matches!(part, Component::Normal(name) if !is_hidden(name));
+        let is_plain = |part| match part {
+            Component::Normal(name) => !is_hidden(name),
+            _ => part == Component::CurDir,
+        };
         // The root may be a link, which a deployment moves to each new release.
         let root = fs::canonicalize(&self.root).ok()?;
         let asked = relative

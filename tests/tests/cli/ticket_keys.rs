@@ -3,6 +3,16 @@
 use kemtls_tests::process::Scratch;
 
 #[test]
+fn an_empty_or_wrongly_encoded_file_is_named_as_such() {
+    let scratch = Scratch::empty();
+    for (contents, cause) in [(&b""[..], "empty"), (b"\xff\xfek\0e\0", "UTF-8")] {
+        scratch.write("keys", contents);
+        let rotation = scratch.run("kemtls ticket-keys rotate keys", "");
+        rotation.failed(1, &["keys", cause]);
+    }
+}
+
+#[test]
 fn rotations_at_the_same_time_are_all_kept() {
     let scratch = Scratch::empty();
     scratch.ok("kemtls ticket-keys create keys");

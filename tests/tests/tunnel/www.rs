@@ -261,7 +261,11 @@ fn a_request_that_would_hold_much_memory_is_refused() {
 fn get_takes_any_url_and_refuses_too_many_headers() {
     let (scratch, _server, address) = site("");
     scratch.write("www/<a>`\"b\"", "odd");
-    for (path, body) in [("/?u=https://x", "<p>home</p>"), ("/<a>`\"b\"?\"<>", "odd")] {
+    for (path, body) in [
+        ("/?u=https://x", "<p>home</p>"),
+        ("/./docs/./ -H Name:é", "docs"),
+        ("/<a>`\"b\"?\"<>", "odd"),
+    ] {
         assert_eq!(
             scratch.ok(&format!("kemtls get {address}{path} {ROOTS}")),
             body
@@ -391,4 +395,25 @@ fn get_fails_on_a_short_or_stalled_response() {
             "{ended:?}"
         );
     }
+}
+
+#[test]
+fn get_sends_a_host_header_as_the_authority_of_http_2() {
+    let (scratch, (target, address)) = (Scratch::with_pki(), listener());
+    let server = End::server(&scratch, address, &format!("{ANONYMOUS} --alpn h2"));
+    let line = format!("kemtls get {} {ROOTS} -H Host:a", server.address);
+    let _get = scratch.spawn(&line);
+    let mut socket = accept(&target);
+    expect(&socket, "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+    let (mut head, mut payload) = ([0; 9], Vec::new());
+    while head[3] != 1 {
+        socket.read_exact(&mut head).unwrap();
+        payload.resize(head[2].into(), 0);
+        socket.read_exact(&mut payload).unwrap();
+    }
+    // RFC 7541: GET, https, and then :authority with a value of one byte.
+    assert!(
+        matches!(payload[..], [0x82, 0x87, 0x41, 0x01 | 0x81, ..]),
+        "{payload:x?}"
+    );
 }

@@ -162,6 +162,7 @@ fn cost_of_stalled_clients(count: usize) -> u64 {
         (before == read).then_some(())
     });
 
+    let threads = figure(&server, "status", "Threads:");
     let page = "0123456789".repeat(100_000);
     scratch.write("www/page", &page);
     assert!(scratch.ok(&format!("kemtls get {address}/page {ROOTS}")) == page);
@@ -171,7 +172,10 @@ fn cost_of_stalled_clients(count: usize) -> u64 {
         peer.widen(63);
         peer.wait_for(DATA).unwrap();
     }
-    println!("{count} stalled clients: {} MiB", cost / MIB);
+    println!(
+        "{count} stalled clients: {} MiB, {threads} threads",
+        cost / MIB
+    );
     cost
 }
 
