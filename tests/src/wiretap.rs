@@ -190,6 +190,12 @@ impl Wiretap {
         Some([&header[..], &body].concat())
     }
 
+    /// The secrets that either side has logged, by their labels.
+    pub fn logged(&self) -> HashMap<String, Vec<u8>> {
+        let logs = self.directions.iter().map(|direction| &direction.secrets.0);
+        logs.flat_map(|log| log.lock().unwrap().clone()).collect()
+    }
+
     /// Does what a `KeyUpdate` does to the records that are injected as `sender`'s.
     pub fn update_key(&mut self, sender: Side) {
         let direction = &mut self.directions[sender as usize];
