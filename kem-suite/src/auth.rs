@@ -1,16 +1,17 @@
 //! Long-term KEM keys, which authenticate through HPKE's export.
 
-use std::fmt;
-use std::sync::Arc;
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::fmt;
 
 use crate::error::check_len;
 use crate::kems::{LongTerm, LongTermKey, PreparedKey, Sizes};
 use crate::key_algorithm::KeyEncoding;
 use crate::names::handle_traits;
 use crate::private_key::{Loaded, StoredKey};
-use crate::{
-    Entropy, Error, KeyUsage, PrivateKeyFormat, PrivateKeyParts, SharedSecret, SystemEntropy, hpke,
-};
+use crate::{Entropy, Error, KeyUsage, PrivateKeyFormat, PrivateKeyParts, SharedSecret, hpke};
 
 /// A certificate holds at most 64 KiB, and needs room for names and a signature.
 const MAX_CERTIFIED_KEY_LEN: usize = 48 * 1024;
@@ -53,6 +54,18 @@ impl AuthKem {
     /// The length of an encapsulation.
     pub fn ciphertext_len(self) -> usize {
         self.0.sizes.ciphertext
+    }
+
+    /// What [`decapsulate`](KemPrivateKey::decapsulate) makes of the KEM's own secret, for
+    /// a key that is held elsewhere, such as in an HSM.
+    pub fn export(
+        self,
+        kem_secret: &[u8],
+        info: &[u8],
+        exporter_context: &[u8],
+    ) -> Result<SharedSecret, Error> {
+        check_len(self.name(), "secret", self.0.sizes.secret, kem_secret)?;
+        Ok(self.0.hpke.export(kem_secret, info, exporter_context))
     }
 }
 
@@ -156,14 +169,20 @@ pub struct KemPrivateKey {
 
 impl KemPrivateKey {
     /// Makes a key from system entropy.
+    #[cfg(not(target_os = "none"))]
     pub fn generate(kem: AuthKem) -> Result<Self, Error> {
-        Ok(Self::new(kem, kem.0.kem.generate(&mut SystemEntropy)?))
+        Ok(Self::new(
+            kem,
+            kem.0.kem.generate(&mut crate::SystemEntropy)?,
+        ))
     }
 
     /// Loads a key and checks that it is consistent: a seed must expand to the key beside it, and
-    /// a key without a seed must decapsulate what its own public key encapsulates.
+    /// a key without a seed must decapsulate what its own public key encapsulates. On bare metal
+    /// it must have its seed.
     pub fn import(kem: AuthKem, parts: PrivateKeyParts<'_>) -> Result<Self, Error> {
         let key = Self::new(kem, kem.0.kem.import(parts)?);
+        #[cfg(not(target_os = "none"))]
         if !matches!(key.export(), PrivateKeyParts::Seed(_)) {
             key.check_pair()?;
         }
@@ -229,10 +248,11 @@ impl KemPrivateKey {
         }
     }
 
+    #[cfg(not(target_os = "none"))]
     fn check_pair(&self) -> Result<(), Error> {
         let round_trip = self
             .public
-            .encapsulate_raw(&mut SystemEntropy)
+            .encapsulate_raw(&mut crate::SystemEntropy)
             .and_then(|(ciphertext, sent)| Ok(self.decapsulate_raw(&ciphertext)? == sent));
         match round_trip {
             Ok(true) => Ok(()),
@@ -274,7 +294,7 @@ impl AuthRow {
         Self {
             name,
             scheme,
-            hpke: hpke::Suite::export_only(scheme, hpke::Kdf::HkdfSha256),
+            hpke: hpke::Suite::export_only(scheme, hpke::Kdf::SHA256),
             encoding: KeyEncoding::new(oid, PrivateKeyFormat::Bare),
             usage: KeyUsage::KeyEncipherment,
             sizes,

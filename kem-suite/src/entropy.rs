@@ -15,9 +15,11 @@ pub trait Entropy {
 }
 
 /// The operating system's random number generator.
+#[cfg(not(target_os = "none"))]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SystemEntropy;
 
+#[cfg(not(target_os = "none"))]
 impl Entropy for SystemEntropy {
     fn fill(&mut self, out: &mut [u8]) -> Result<(), Error> {
         getrandom::fill(out).map_err(|_| Error::Entropy)
@@ -30,6 +32,7 @@ pub(crate) fn draw<const N: usize>(entropy: &mut dyn Entropy) -> Result<Zeroizin
     Ok(bytes)
 }
 
+#[cfg(not(target_os = "none"))]
 pub(crate) fn draw_vec(entropy: &mut dyn Entropy, len: usize) -> Result<Zeroizing<Vec<u8>>, Error> {
     let mut bytes = Zeroizing::new(vec![0; len]);
     entropy.fill(&mut bytes)?;
@@ -37,6 +40,7 @@ pub(crate) fn draw_vec(entropy: &mut dyn Entropy, len: usize) -> Result<Zeroizin
 }
 
 /// Draws a batch's seeds in one call, and wipes them at the speed of `memset` after use.
+#[cfg(not(target_os = "none"))]
 pub(crate) fn with_seeds<const LEN: usize, const COUNT: usize>(
     entropy: &mut dyn Entropy,
     make: impl FnOnce(&[[u8; LEN]; COUNT]),

@@ -1,5 +1,8 @@
 //! The crate's one error type.
 
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
 /// Why an operation failed. [`Error::is_bad_input`] says whose fault it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -1,7 +1,10 @@
 //! Ephemeral key exchange: one KEM, or one KEM beside one curve.
 
-use std::fmt;
-use std::ops::Range;
+use alloc::boxed::Box;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::fmt;
+use core::ops::Range;
 
 use crate::error::check_len;
 use crate::kems::{Ephemeral, EphemeralKey, Sizes};

@@ -2,40 +2,26 @@
 //!
 //! Three HMACs lie between a KEM's secret and the exported one. None of them touches the heap.
 
-use std::cell::RefCell;
-
-use hmac::{Hmac, KeyInit, Mac};
-use sha2::{Sha256, Sha384};
-use zeroize::Zeroize;
-
-use crate::error::check_len;
-use crate::{AuthKem, Error, SharedSecret};
+use crate::SharedSecret;
+#[cfg(any(target_os = "none", kemtls_bare_metal))]
+use crate::bare_metal::hmac;
+#[cfg(not(any(target_os = "none", kemtls_bare_metal)))]
+use crate::hmac;
 
 const VERSION: &[u8] = b"HPKE-v1";
 const MODE_BASE: u8 = 0;
 const EXPORT_ONLY: u16 = 0xFFFF;
 
-impl AuthKem {
-    /// What [`decapsulate`](crate::KemPrivateKey::decapsulate) makes of the KEM's own secret, for
-    /// a key that is held elsewhere, such as in an HSM.
-    pub fn export(
-        self,
-        kem_secret: &[u8],
-        info: &[u8],
-        exporter_context: &[u8],
-    ) -> Result<SharedSecret, Error> {
-        check_len(self.name(), "secret", self.0.sizes.secret, kem_secret)?;
-        Ok(self.0.hpke.export(kem_secret, info, exporter_context))
-    }
+/// HKDF over one hash. A program links only the hashes of the rows that it names.
+#[derive(Clone, Copy)]
+pub(crate) struct Kdf {
+    id: u8,
+    hash_len: usize,
+    /// The first bytes of the HMAC of a message in pieces, from its key.
+    hmac: fn(&[u8], &[&[u8]], usize) -> SharedSecret,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kdf {
-    HkdfSha256 = 1,
-    HkdfSha384 = 2,
-}
-
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Suite {
     id: [u8; 10],
     kdf: Kdf,
@@ -49,14 +35,14 @@ impl Suite {
     const fn new(kem: u16, kdf: Kdf, aead: u16) -> Self {
         let ([k0, k1], [a0, a1]) = (kem.to_be_bytes(), aead.to_be_bytes());
         Self {
-            id: [b'H', b'P', b'K', b'E', k0, k1, 0, kdf as u8, a0, a1],
+            id: [b'H', b'P', b'K', b'E', k0, k1, 0, kdf.id, a0, a1],
             kdf,
         }
     }
 
     /// `Export(context, Nh)` (sections 5.1 and 5.3).
     pub(crate) fn export(self, kem_secret: &[u8], info: &[u8], context: &[u8]) -> SharedSecret {
-        self.export_len(kem_secret, info, context, self.kdf.hash_len())
+        self.export_len(kem_secret, info, context, self.kdf.hash_len)
     }
 
     fn export_len(
@@ -66,8 +52,11 @@ impl Suite {
         context: &[u8],
         len: usize,
     ) -> SharedSecret {
-        let (kdf, id, hash_len) = (self.kdf, &self.id, self.kdf.hash_len());
+        let (kdf, id, hash_len) = (self.kdf, &self.id, self.kdf.hash_len);
+        #[cfg(not(target_os = "none"))]
         let schedule = self.remembered_schedule(info);
+        #[cfg(target_os = "none")]
+        let schedule = self.schedule(info);
         let secret = kdf.labeled_extract(id, kem_secret, b"secret", b"");
         let exporter =
             kdf.labeled_expand(id, &secret, b"exp", &schedule[..1 + 2 * hash_len], hash_len);
@@ -75,7 +64,10 @@ impl Suite {
     }
 
     /// Every handshake has the same `info`, so each thread keeps the last result for each suite.
+    #[cfg(not(target_os = "none"))]
     fn remembered_schedule(self, info: &[u8]) -> Schedule {
+        use std::cell::RefCell;
+
         thread_local! {
             static LAST: RefCell<Vec<(Suite, Vec<u8>, Schedule)>> = const { RefCell::new(Vec::new()) };
         }
@@ -83,12 +75,12 @@ impl Suite {
             let mut last = last.borrow_mut();
             if let Some((.., schedule)) = last
                 .iter()
-                .find(|(suite, known, _)| *suite == self && known == info)
+                .find(|(suite, known, _)| suite.id == self.id && known == info)
             {
                 return *schedule;
             }
             let schedule = self.schedule(info);
-            last.retain(|(suite, ..)| *suite != self);
+            last.retain(|(suite, ..)| suite.id != self.id);
             last.push((self, info.to_vec(), schedule));
             schedule
         })
@@ -98,7 +90,7 @@ impl Suite {
     fn schedule(self, info: &[u8]) -> Schedule {
         let psk_id_hash = self.kdf.labeled_extract(&self.id, b"", b"psk_id_hash", b"");
         let info_hash = self.kdf.labeled_extract(&self.id, b"", b"info_hash", info);
-        let hash_len = self.kdf.hash_len();
+        let hash_len = self.kdf.hash_len;
         let mut schedule = [MODE_BASE; _];
         schedule[1..][..hash_len].copy_from_slice(psk_id_hash.as_bytes());
         schedule[1 + hash_len..][..hash_len].copy_from_slice(info_hash.as_bytes());
@@ -110,12 +102,16 @@ impl Suite {
 type Schedule = [u8; 1 + 2 * 48];
 
 impl Kdf {
-    fn hash_len(self) -> usize {
-        match self {
-            Self::HkdfSha256 => 32,
-            Self::HkdfSha384 => 48,
-        }
-    }
+    pub(crate) const SHA256: Self = Self {
+        id: 1,
+        hash_len: 32,
+        hmac: hmac::sha256,
+    };
+    pub(crate) const SHA384: Self = Self {
+        id: 2,
+        hash_len: 48,
+        hmac: hmac::sha384,
+    };
 
     pub(crate) fn labeled_extract(
         self,
@@ -124,7 +120,7 @@ impl Kdf {
         label: &[u8],
         ikm: &[u8],
     ) -> SharedSecret {
-        self.hmac(salt, &[VERSION, suite_id, label, ikm], self.hash_len())
+        (self.hmac)(salt, &[VERSION, suite_id, label, ikm], self.hash_len)
     }
 
     /// `len` is at most one hash, so HKDF-Expand has a single block.
@@ -136,31 +132,12 @@ impl Kdf {
         info: &[u8],
         len: usize,
     ) -> SharedSecret {
-        self.hmac(
+        (self.hmac)(
             prk.as_bytes(),
             &[&[0, len as u8], VERSION, suite_id, label, info, &[1]],
             len,
         )
     }
-
-    fn hmac(self, key: &[u8], message: &[&[u8]], len: usize) -> SharedSecret {
-        match self {
-            Self::HkdfSha256 => mac::<Hmac<Sha256>>(key, message, len),
-            Self::HkdfSha384 => mac::<Hmac<Sha384>>(key, message, len),
-        }
-    }
-}
-
-fn mac<M: Mac + KeyInit>(key: &[u8], message: &[&[u8]], len: usize) -> SharedSecret {
-    let mut mac = M::new_from_slice(key).expect("HMAC takes a key of any length");
-    for piece in message {
-        mac.update(piece);
-    }
-    let mut tag = mac.finalize().into_bytes();
-    let mut secret = SharedSecret::zeroed(len);
-    secret.as_mut_bytes().copy_from_slice(&tag[..len]);
-    tag.as_mut_slice().zeroize();
-    secret
 }
 
 #[cfg(test)]
@@ -168,7 +145,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::{KemPrivateKey, PrivateKeyParts};
+    use crate::{AuthKem, KemPrivateKey, PrivateKeyParts};
 
     fn bytes(value: &Value) -> Vec<u8> {
         hex::decode(value.as_str().unwrap()).unwrap()

@@ -3,14 +3,22 @@
 //! Callers check every length against the table first, so an implementation gets inputs and output
 //! buffers of exactly its own sizes.
 
+#[cfg(not(target_os = "none"))]
 pub(crate) mod curve;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod foreign;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod liboqs;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod mlkem;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod sntrup;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod xwing;
 
-use std::fmt;
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::fmt;
 
 use crate::private_key::Loaded;
 use crate::{Entropy, Error, PrivateKeyParts};
@@ -114,4 +122,26 @@ pub(crate) trait PreparedKey: Send + Sync {
         ciphertext: &mut [u8],
         secret: &mut [u8],
     ) -> Result<(), Error>;
+}
+
+/// Hands on the secret of an ML-KEM operation.
+pub(crate) fn deliver(
+    result: &Result<mlkem_avx512::SharedSecret, mlkem_avx512::Error>,
+    secret: &mut [u8],
+) -> Result<(), Error> {
+    secret.copy_from_slice(result.as_ref().map_err(peer_error)?.as_bytes());
+    Ok(())
+}
+
+/// Lengths have been checked by now, which leaves two things for a peer to get wrong.
+pub(crate) fn peer_error(error: &mlkem_avx512::Error) -> Error {
+    match error {
+        mlkem_avx512::Error::ModulusCheck => {
+            Error::InvalidPublicKey("an ML-KEM coefficient is 3329 or more")
+        }
+        mlkem_avx512::Error::TagMismatch => {
+            Error::InvalidCiphertext("its confirmation tag is wrong")
+        }
+        _ => Error::Internal("ML-KEM"),
+    }
 }

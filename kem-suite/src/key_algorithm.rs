@@ -1,6 +1,6 @@
 //! What certificates and key files need to know about the algorithm of a long-term key.
 
-use std::fmt;
+use core::fmt;
 
 use crate::{AuthKem, PrivateKeyFormat, SignatureAlgorithm};
 

@@ -1,8 +1,14 @@
 //! Finding rows: all of a kind, or one by its name, code point or identifier.
 
-use std::str::FromStr;
+use alloc::borrow::ToOwned;
+use alloc::vec::Vec;
+use core::str::FromStr;
 
-use crate::{AuthKem, Error, Group, KeyAlgorithm, SignatureAlgorithm, registry};
+#[cfg(target_os = "none")]
+use crate::installed as registry;
+#[cfg(not(target_os = "none"))]
+use crate::registry;
+use crate::{AuthKem, Error, Group, KeyAlgorithm, SignatureAlgorithm};
 
 impl Group {
     /// Every group of this build, in the default order of preference.

@@ -1,6 +1,8 @@
 //! The bytes of long-term private keys, as they are imported, kept and exported.
 
-use std::fmt;
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+use core::fmt;
 
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;

@@ -1,6 +1,6 @@
 //! The result of a key exchange.
 
-use std::fmt;
+use core::fmt;
 
 use subtle::ConstantTimeEq;
 use zeroize::Zeroize;

@@ -1,26 +1,37 @@
 //! What a signature algorithm implements in order to stand in the table.
 
+#[cfg(not(target_os = "none"))]
 pub(crate) mod curve;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod falcon;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod mldsa;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod rsa;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod slhdsa;
 
-use std::fmt;
+use core::fmt;
 
 use rustls_pki_types::{AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm};
 
 use crate::key_algorithm::AlgorithmId;
+#[cfg(not(target_os = "none"))]
 use crate::private_key::Loaded;
+#[cfg(not(target_os = "none"))]
 use crate::{Error, PrivateKeyParts};
 
+#[cfg(not(target_os = "none"))]
 const GENERATION_FAILED: Error = Error::Internal("key generation");
+#[cfg(not(target_os = "none"))]
 const SIGNING_FAILED: Error = Error::Internal("signing");
 
 pub(crate) trait Family: Sync {
+    #[cfg(not(target_os = "none"))]
     fn generate(&self) -> Result<Loaded<dyn Signer>, Error>;
 
     /// Checks that the key is consistent.
+    #[cfg(not(target_os = "none"))]
     fn import(&self, parts: PrivateKeyParts<'_>) -> Result<Loaded<dyn Signer>, Error>;
 
     /// False if this build lacks the library behind the algorithm.
@@ -29,6 +40,11 @@ pub(crate) trait Family: Sync {
     }
 }
 
+/// The family of an algorithm that only verifies.
+#[cfg(target_os = "none")]
+impl Family for () {}
+
+#[cfg(not(target_os = "none"))]
 pub(crate) trait Signer: Send + Sync {
     /// `scheme` is one that the key's row lists.
     fn sign(&self, scheme: u16, message: &[u8]) -> Result<Vec<u8>, Error>;

@@ -1,16 +1,15 @@
-//! Signing keys, for certificates and for signed handshakes.
+//! Signature algorithms and their public keys, for certificates and for signed handshakes.
 
-use std::fmt;
-use std::sync::Arc;
+use alloc::sync::Arc;
+use core::fmt;
 
 use rustls_pki_types::SignatureVerificationAlgorithm;
 
+use crate::Error;
 use crate::error::check_len;
 use crate::key_algorithm::{AlgorithmId, KeyEncoding};
 use crate::names::{PRIVATE_USE, handle_traits};
-use crate::private_key::{Loaded, StoredKey};
-use crate::signatures::{Family, Signer};
-use crate::{Error, PrivateKeyParts};
+use crate::signatures::Family;
 
 /// A kind of signing key.
 ///
@@ -47,7 +46,7 @@ impl SignatureAlgorithm {
         self.0.certificate_schemes
     }
 
-    /// The DER `AlgorithmIdentifier` of what [`SigningKey::sign_certificate`] makes, without the
+    /// The DER `AlgorithmIdentifier` of what [`sign_certificate`](crate::SigningKey::sign_certificate) makes, without the
     /// outer `SEQUENCE` tag and length.
     pub fn signature_algorithm_id(self) -> &'static [u8] {
         self.0.signature_id.as_bytes()
@@ -58,7 +57,7 @@ impl SignatureAlgorithm {
         self.0.verifiers
     }
 
-    fn scheme_index(self, scheme: u16) -> Result<usize, Error> {
+    pub(crate) fn scheme_index(self, scheme: u16) -> Result<usize, Error> {
         let index = self
             .handshake_schemes()
             .iter()
@@ -127,79 +126,6 @@ impl fmt::Debug for VerifyingKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("VerifyingKey")
             .field("algorithm", &self.algorithm)
-            .finish_non_exhaustive()
-    }
-}
-
-/// A private key that signs. It is wiped on drop.
-pub struct SigningKey {
-    key: Box<dyn Signer>,
-    public: VerifyingKey,
-    stored: StoredKey,
-}
-
-impl SigningKey {
-    /// Makes a key from system entropy.
-    pub fn generate(algorithm: SignatureAlgorithm) -> Result<Self, Error> {
-        Self::new(algorithm, algorithm.0.family.generate()?)
-    }
-
-    /// Loads a key and checks that its parts belong together. Any RSA row reads an RSA key of any
-    /// allowed size.
-    pub fn import(
-        algorithm: SignatureAlgorithm,
-        parts: PrivateKeyParts<'_>,
-    ) -> Result<Self, Error> {
-        Self::new(algorithm, algorithm.0.family.import(parts)?)
-    }
-
-    /// The key in the shortest form that is known: for ML-DSA the seed, unless it came without one.
-    pub fn export(&self) -> PrivateKeyParts<'_> {
-        self.stored.shortest()
-    }
-
-    /// The expanded form of an ML-DSA key; `None` for other algorithms.
-    pub fn export_expanded(&self) -> Option<&[u8]> {
-        self.stored.expanded()
-    }
-
-    /// The key's algorithm.
-    pub fn algorithm(&self) -> SignatureAlgorithm {
-        self.public.algorithm
-    }
-
-    /// The public half.
-    pub fn public_key(&self) -> &VerifyingKey {
-        &self.public
-    }
-
-    /// Signs a handshake. `scheme` must be one of [`SignatureAlgorithm::handshake_schemes`].
-    pub fn sign(&self, scheme: u16, message: &[u8]) -> Result<Vec<u8>, Error> {
-        self.algorithm().scheme_index(scheme)?;
-        self.key.sign(scheme, message)
-    }
-
-    /// Signs a certificate, CRL or request, as [`SignatureAlgorithm::signature_algorithm_id`] says.
-    pub fn sign_certificate(&self, message: &[u8]) -> Result<Vec<u8>, Error> {
-        self.key
-            .sign(self.algorithm().certificate_schemes()[0], message)
-    }
-
-    fn new(algorithm: SignatureAlgorithm, loaded: Loaded<dyn Signer>) -> Result<Self, Error> {
-        let public =
-            VerifyingKey::from_bytes(algorithm, &loaded.public).map_err(Error::private_key)?;
-        Ok(Self {
-            key: loaded.key,
-            public,
-            stored: loaded.stored,
-        })
-    }
-}
-
-impl fmt::Debug for SigningKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SigningKey")
-            .field("algorithm", &self.algorithm())
             .finish_non_exhaustive()
     }
 }

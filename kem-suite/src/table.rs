@@ -3,153 +3,87 @@
 //!
 //! Once released, no code point or OID changes meaning.
 
-use aws_lc_rs::rsa::KeySize;
-use aws_lc_rs::signature as aws;
-use rustls_pki_types::SignatureVerificationAlgorithm;
-use sntrup_batch::ParameterSet::{Sntrup653, Sntrup761, Sntrup857};
-use webpki::aws_lc_rs as verify;
+#[cfg(not(target_os = "none"))]
+#[macro_use]
+mod hosted;
 
-use crate::PrivateKeyFormat::{Bare, OctetString, SeedOrExpanded};
-use crate::Security::{EphemeralOnly, IndCca, IndOneCca};
+use rustls_pki_types::SignatureVerificationAlgorithm;
+
+#[cfg(not(target_os = "none"))]
+use self::hosted::*;
+use crate::PrivateKeyFormat::SeedOrExpanded;
+use crate::Security::{EphemeralOnly, IndCca};
 use crate::auth::AuthRow;
-use crate::group::Order::{CurveFirst, KemFirst};
+// What every target has, in its own way.
+#[cfg(any(target_os = "none", kemtls_bare_metal))]
+use crate::bare_metal as common;
+use crate::group::Order::KemFirst;
 use crate::group::{GroupRow, Part};
-use crate::hpke::Kdf::{HkdfSha256, HkdfSha384};
 use crate::hpke::{Kdf, Suite};
-use crate::kems::curve::{Curve, DhKem};
-use crate::kems::foreign::KemSizes;
-use crate::kems::liboqs::liboqs_kem;
-use crate::kems::sntrup::Sntrup;
-use crate::kems::xwing::XWing;
-use crate::kems::{Ephemeral, LongTerm, Sizes, mlkem};
+use crate::kems::{Ephemeral, LongTerm, Sizes};
 use crate::key_algorithm::{AlgorithmId, KeyEncoding};
-use crate::signatures::curve::{Ecdsa, Ed25519};
-use crate::signatures::falcon::Falcon;
-use crate::signatures::mldsa::MlDsa;
-use crate::signatures::rsa::{self, Rsa};
-use crate::signatures::slhdsa::SlhDsa;
-use crate::signatures::{Family, Verifier};
+use crate::signatures::Family;
 use crate::signing::{PublicKeyShape, SignatureRow};
-use crate::{AuthKem, Error, Group, KeyUsage, PrivateKeyFormat, Security, SignatureAlgorithm};
+use crate::{AuthKem, Group, PrivateKeyFormat, Security, SignatureAlgorithm};
 
 /// Lists the rows of one kind. Those that every build has also become constants of `$handle`.
+/// Only those with `also "none"` exist without an operating system.
 macro_rules! rows {
     (
         $list:ident: $handle:ident {
-            $($(#[$doc:meta])+ $constant:ident = $row:expr;)+
+            $($(#[$doc:meta])+ $constant:ident $(also $os:literal)? = $row:expr;)+
         } with_oqs {
             $($oqs_row:expr;)+
         }
     ) => {
         impl $handle {
-            $($(#[$doc])+ pub const $constant: Self = Self(&$row);)+
+            $(
+                $(#[$doc])+
+                #[cfg(any(not(target_os = "none") $(, target_os = $os)?))]
+                pub const $constant: Self = Self(&$row);
+            )+
         }
 
+        #[cfg(not(target_os = "none"))]
         pub(crate) static $list: &[$handle] = &[$($handle::$constant,)+ $($handle(&$oqs_row),)+];
-    };
-}
-
-/// An OID of this project. The arc is the one that Microsoft leaves to the holder of a GUID, here
-/// 1f89019e-8768-4488-8957-86fd78301346; the last number is the low byte of the KEM's scheme.
-macro_rules! project_oid {
-    ($last:literal) => {
-        concat!(
-            "1.2.840.113556.1.8000.2554.8073.414.34664.17544.35159.8846712.3150662.",
-            $last
-        )
     };
 }
 
 // The parts of groups. Sizes are those of the public key, the ciphertext and the secret.
 
-pub(crate) const X25519: &Part = &curve("X25519", sizes(32, 32, 32), &Curve::X25519);
-const P256: &Part = &curve("secp256r1", sizes(65, 65, 32), &Curve::P256);
-const P384: &Part = &curve("secp384r1", sizes(97, 97, 48), &Curve::P384);
-const P521: &Part = &curve("secp521r1", sizes(133, 133, 66), &Curve::P521);
+pub(crate) const X25519: &Part = &curve("X25519", sizes(32, 32, 32), &common::X25519);
 
-const MLKEM512: &Part = &kem("MLKEM512", IndCca, sizes(800, 768, 32), &mlkem::ML_KEM_512);
+const MLKEM512: &Part = &kem("MLKEM512", IndCca, sizes(800, 768, 32), &common::ML_KEM_512);
 const MLKEM768: &Part = &kem(
     "MLKEM768",
     IndCca,
     sizes(1184, 1088, 32),
-    &mlkem::ML_KEM_768,
+    &common::ML_KEM_768,
 );
 const MLKEM1024: &Part = &kem(
     "MLKEM1024",
     IndCca,
     sizes(1568, 1568, 32),
-    &mlkem::ML_KEM_1024,
+    &common::ML_KEM_1024,
 );
-
-const RH512: &Part = &kem("MLKEM512-RH", IndOneCca, MLKEM512.sizes, &mlkem::RH_512);
-const RH768: &Part = &kem("MLKEM768-RH", IndOneCca, MLKEM768.sizes, &mlkem::RH_768);
-const RH1024: &Part = &kem("MLKEM1024-RH", IndOneCca, MLKEM1024.sizes, &mlkem::RH_1024);
-
-const CH512: &Part = &kem(
-    "MLKEM512-CH",
-    IndOneCca,
-    sizes(800, 800, 32),
-    &mlkem::CH_512,
-);
-const CH768: &Part = &kem(
-    "MLKEM768-CH",
-    IndOneCca,
-    sizes(1184, 1120, 32),
-    &mlkem::CH_768,
-);
-const CH1024: &Part = &kem(
-    "MLKEM1024-CH",
-    IndOneCca,
-    sizes(1568, 1600, 32),
-    &mlkem::CH_1024,
-);
-
-const SNTRUP653: &Part = &kem("sntrup653", IndCca, sizes(994, 897, 32), &Sntrup(Sntrup653));
-const SNTRUP761: &Part = &kem(
-    "sntrup761",
-    IndCca,
-    sizes(1158, 1039, 32),
-    &Sntrup(Sntrup761),
-);
-const SNTRUP857: &Part = &kem(
-    "sntrup857",
-    IndCca,
-    sizes(1322, 1184, 32),
-    &Sntrup(Sntrup857),
-);
-
-/// A group from liboqs. Its sizes have the private key's in second place.
-macro_rules! oqs_group {
-    ($name:literal, $code:literal, $algorithm:ident, $sizes:expr) => {
-        GroupRow::single(
-            $code,
-            &kem(
-                $name,
-                EphemeralOnly,
-                key_sizes($sizes).public(),
-                liboqs_kem!($name, $algorithm, EphemeralOnly, key_sizes($sizes)),
-            ),
-        )
-    };
-}
 
 rows! {
     GROUPS: Group {
         /// X25519 and ML-KEM-768: the default.
-        X25519MLKEM768 = GroupRow::hybrid("X25519MLKEM768", 0x11EC, X25519, MLKEM768, KemFirst);
+        X25519MLKEM768 also "none" = GroupRow::hybrid("X25519MLKEM768", 0x11EC, X25519, MLKEM768, KemFirst);
         /// P-256 and ML-KEM-768.
         SECP256R1MLKEM768 = GroupRow::hybrid("SecP256r1MLKEM768", 0x11EB, P256, MLKEM768, CurveFirst);
         /// P-384 and ML-KEM-1024.
         SECP384R1MLKEM1024 = GroupRow::hybrid("SecP384r1MLKEM1024", 0x11ED, P384, MLKEM1024, CurveFirst);
         /// ML-KEM-768 alone.
-        MLKEM768 = GroupRow::single(0x0201, MLKEM768);
+        MLKEM768 also "none" = GroupRow::single(0x0201, MLKEM768);
         /// ML-KEM-1024 alone.
-        MLKEM1024 = GroupRow::single(0x0202, MLKEM1024);
+        MLKEM1024 also "none" = GroupRow::single(0x0202, MLKEM1024);
         /// ML-KEM-512 alone.
-        MLKEM512 = GroupRow::single(0x0200, MLKEM512);
+        MLKEM512 also "none" = GroupRow::single(0x0200, MLKEM512);
 
         /// X25519 and ML-KEM-512.
-        X25519MLKEM512 = GroupRow::hybrid("X25519MLKEM512", 0xFEA0, X25519, MLKEM512, KemFirst);
+        X25519MLKEM512 also "none" = GroupRow::hybrid("X25519MLKEM512", 0xFEA0, X25519, MLKEM512, KemFirst);
         /// P-256 and ML-KEM-512.
         SECP256R1MLKEM512 = GroupRow::hybrid("SecP256r1MLKEM512", 0xFEA1, P256, MLKEM512, CurveFirst);
         /// P-384 and ML-KEM-768.
@@ -184,7 +118,7 @@ rows! {
         SNTRUP857 = GroupRow::single(0xFE92, SNTRUP857);
 
         /// X25519 alone: not post-quantum.
-        X25519 = GroupRow::single(0x001D, X25519);
+        X25519 also "none" = GroupRow::single(0x001D, X25519);
         /// P-256 alone: not post-quantum.
         SECP256R1 = GroupRow::single(0x0017, P256);
         /// P-384 alone: not post-quantum.
@@ -202,32 +136,19 @@ rows! {
     }
 }
 
-/// An authentication KEM from liboqs, with sizes as in `oqs_group`.
-macro_rules! oqs_auth {
-    ($name:literal, $scheme:literal, $oid:literal, $algorithm:ident, $sizes:expr) => {
-        AuthRow::research(
-            $name,
-            $scheme,
-            project_oid!($oid),
-            key_sizes($sizes).public(),
-            liboqs_kem!($name, $algorithm, IndCca, key_sizes($sizes)),
-        )
-    };
-}
-
 rows! {
     AUTH_KEMS: AuthKem {
         /// ML-KEM-768 (FIPS 203): the default.
-        ML_KEM_768 = standard_auth("ML-KEM-768", 0xFE41, (0x0041, HkdfSha256),
-            ("2.16.840.1.101.3.4.4.2", SeedOrExpanded), MLKEM768.sizes, &mlkem::ML_KEM_768);
+        ML_KEM_768 also "none" = standard_auth("ML-KEM-768", 0xFE41, (0x0041, Kdf::SHA256),
+            ("2.16.840.1.101.3.4.4.2", SeedOrExpanded), MLKEM768.sizes, &common::ML_KEM_768);
         /// ML-KEM-1024.
-        ML_KEM_1024 = standard_auth("ML-KEM-1024", 0xFE42, (0x0042, HkdfSha384),
-            ("2.16.840.1.101.3.4.4.3", SeedOrExpanded), MLKEM1024.sizes, &mlkem::ML_KEM_1024);
+        ML_KEM_1024 also "none" = standard_auth("ML-KEM-1024", 0xFE42, (0x0042, Kdf::SHA384),
+            ("2.16.840.1.101.3.4.4.3", SeedOrExpanded), MLKEM1024.sizes, &common::ML_KEM_1024);
         /// ML-KEM-512.
-        ML_KEM_512 = standard_auth("ML-KEM-512", 0xFE40, (0x0040, HkdfSha256),
-            ("2.16.840.1.101.3.4.4.1", SeedOrExpanded), MLKEM512.sizes, &mlkem::ML_KEM_512);
+        ML_KEM_512 also "none" = standard_auth("ML-KEM-512", 0xFE40, (0x0040, Kdf::SHA256),
+            ("2.16.840.1.101.3.4.4.1", SeedOrExpanded), MLKEM512.sizes, &common::ML_KEM_512);
         /// X-Wing, the hybrid of ML-KEM-768 and X25519.
-        X_WING = standard_auth("X-Wing", 0xFE7A, (0x647A, HkdfSha256),
+        X_WING = standard_auth("X-Wing", 0xFE7A, (0x647A, Kdf::SHA256),
             ("1.3.6.1.4.1.62253.25722", Bare), sizes(1216, 1120, 32), &XWing);
 
         /// Streamlined NTRU Prime with p = 653.
@@ -242,7 +163,7 @@ rows! {
             usage: KeyUsage::KeyAgreement,
             standard: false,
             post_quantum: false,
-            ..standard_auth("X25519", 0xFE01, (DhKem::ID, HkdfSha256),
+            ..standard_auth("X25519", 0xFE01, (DhKem::ID, Kdf::SHA256),
                 ("1.3.101.110", OctetString), X25519.sizes, &DhKem)
         };
     } with_oqs {
@@ -255,63 +176,25 @@ rows! {
     }
 }
 
-/// Some of webpki's verifiers. They are statics, so a list of them needs a constant of its own.
-macro_rules! verifiers {
-    ($($name:ident),+) => {
-        const { &[$(verify::$name),+] }
-    };
-}
-
-/// SLH-DSA with a security parameter of `$n` bytes. It signs too slowly for handshakes.
-macro_rules! slh_dsa {
-    ($name:literal, $scheme:literal, $oid:literal, $parameters:ident, $n:literal) => {
-        SignatureRow {
-            handshake_schemes: &[],
-            ..signature(
-                $name,
-                &[$scheme],
-                ($oid, Bare),
-                2 * $n,
-                &[&Verifier {
-                    name: $name,
-                    id: &AlgorithmId::new($oid),
-                    verify: SlhDsa::<slh_dsa::$parameters>::verify,
-                }],
-                &SlhDsa::<slh_dsa::$parameters>::new($n),
-            )
-        }
-    };
-}
-
-/// Falcon, under the code points and OIDs that oqs-provider gives it.
-macro_rules! falcon {
-    ($name:literal, $scheme:literal, $oid:literal, $degree:literal, $public_key_len:literal) => {
-        signature(
-            $name,
-            &[$scheme],
-            ($oid, OctetString),
-            $public_key_len,
-            &[&Verifier {
-                name: $name,
-                id: &AlgorithmId::new($oid),
-                verify: Falcon::<$degree>::verify,
-            }],
-            &Falcon::<$degree>,
-        )
+/// A bare-metal program only verifies.
+#[cfg(target_os = "none")]
+macro_rules! ml_dsa_signer {
+    ($($ignored:tt)*) => {
+        &()
     };
 }
 
 rows! {
     SIGNATURES: SignatureAlgorithm {
         /// ML-DSA-65 (FIPS 204): the default for CAs.
-        ML_DSA_65 = signature("ML-DSA-65", &[0x0905], ("2.16.840.1.101.3.4.3.18", SeedOrExpanded), 1952,
-            verifiers![ML_DSA_65], &MlDsa { algorithm: &aws::ML_DSA_65_SIGNING, expanded_len: 4032 });
+        ML_DSA_65 also "none" = signature("ML-DSA-65", &[0x0905], ("2.16.840.1.101.3.4.3.18", SeedOrExpanded), 1952,
+            const { &[common::ML_DSA_65] }, ml_dsa_signer!(ML_DSA_65_SIGNING, 4032));
         /// ML-DSA-87.
-        ML_DSA_87 = signature("ML-DSA-87", &[0x0906], ("2.16.840.1.101.3.4.3.19", SeedOrExpanded), 2592,
-            verifiers![ML_DSA_87], &MlDsa { algorithm: &aws::ML_DSA_87_SIGNING, expanded_len: 4896 });
+        ML_DSA_87 also "none" = signature("ML-DSA-87", &[0x0906], ("2.16.840.1.101.3.4.3.19", SeedOrExpanded), 2592,
+            const { &[common::ML_DSA_87] }, ml_dsa_signer!(ML_DSA_87_SIGNING, 4896));
         /// ML-DSA-44.
-        ML_DSA_44 = signature("ML-DSA-44", &[0x0904], ("2.16.840.1.101.3.4.3.17", SeedOrExpanded), 1312,
-            verifiers![ML_DSA_44], &MlDsa { algorithm: &aws::ML_DSA_44_SIGNING, expanded_len: 2560 });
+        ML_DSA_44 also "none" = signature("ML-DSA-44", &[0x0904], ("2.16.840.1.101.3.4.3.17", SeedOrExpanded), 1312,
+            const { &[common::ML_DSA_44] }, ml_dsa_signer!(ML_DSA_44_SIGNING, 2560));
 
         /// SLH-DSA-SHA2-128s (FIPS 205), for CAs only.
         SLH_DSA_SHA2_128S = slh_dsa!("SLH-DSA-SHA2-128s", 0x0911, "2.16.840.1.101.3.4.3.20", Sha2_128s, 16);
@@ -366,16 +249,7 @@ const fn sizes(public_key: usize, ciphertext: usize, secret: usize) -> Sizes {
     }
 }
 
-const fn key_sizes([public_key, private_key, ciphertext, secret]: [usize; 4]) -> KemSizes {
-    KemSizes {
-        public_key,
-        private_key,
-        ciphertext,
-        secret,
-    }
-}
-
-const fn curve(name: &'static str, sizes: Sizes, curve: &'static Curve) -> Part {
+const fn curve(name: &'static str, sizes: Sizes, curve: &'static dyn Ephemeral) -> Part {
     Part {
         name,
         sizes,
@@ -435,81 +309,5 @@ const fn signature(
         verifiers,
         post_quantum: true,
         family,
-    }
-}
-
-const fn ecdsa(
-    name: &'static str,
-    scheme: &'static [u16; 1],
-    curve_oid: &str,
-    signature_oid: &str,
-    field_len: usize,
-    verifiers: Verifiers,
-    family: &'static Ecdsa,
-) -> SignatureRow {
-    let oid = "1.2.840.10045.2.1";
-    SignatureRow {
-        name,
-        encoding: KeyEncoding {
-            oid,
-            id: AlgorithmId::new(oid).and_oid(curve_oid),
-            format: Bare,
-        },
-        public_key: PublicKeyShape::Point { field_len },
-        handshake_schemes: scheme,
-        certificate_schemes: scheme,
-        signature_id: AlgorithmId::new(signature_oid),
-        verifiers,
-        post_quantum: false,
-        family,
-    }
-}
-
-const fn rsa(name: &'static str, family: &'static Rsa) -> SignatureRow {
-    use rsa::{PKCS1_SHA256, PKCS1_SHA384, PKCS1_SHA512, PSS_SHA256, PSS_SHA384, PSS_SHA512};
-    const VERIFIERS: Verifiers = &[
-        verify::RSA_PSS_2048_8192_SHA256_LEGACY_KEY,
-        verify::RSA_PSS_2048_8192_SHA384_LEGACY_KEY,
-        verify::RSA_PSS_2048_8192_SHA512_LEGACY_KEY,
-        verify::RSA_PKCS1_2048_8192_SHA256,
-        verify::RSA_PKCS1_2048_8192_SHA384,
-        verify::RSA_PKCS1_2048_8192_SHA512,
-        verify::RSA_PKCS1_2048_8192_SHA256_ABSENT_PARAMS,
-        verify::RSA_PKCS1_2048_8192_SHA384_ABSENT_PARAMS,
-        verify::RSA_PKCS1_2048_8192_SHA512_ABSENT_PARAMS,
-    ];
-    let oid = "1.2.840.113549.1.1.1";
-    SignatureRow {
-        name,
-        encoding: KeyEncoding {
-            oid,
-            id: AlgorithmId::new(oid).and_null(),
-            format: Bare,
-        },
-        public_key: PublicKeyShape::Sized { row_of: rsa_row },
-        handshake_schemes: &[PSS_SHA256, PSS_SHA384, PSS_SHA512],
-        certificate_schemes: &[
-            PKCS1_SHA256,
-            PKCS1_SHA384,
-            PKCS1_SHA512,
-            PSS_SHA256,
-            PSS_SHA384,
-            PSS_SHA512,
-        ],
-        signature_id: AlgorithmId::new("1.2.840.113549.1.1.11").and_null(),
-        verifiers: VERIFIERS,
-        post_quantum: false,
-        family,
-    }
-}
-
-fn rsa_row(public_key: &[u8]) -> Result<SignatureAlgorithm, Error> {
-    match rsa::modulus_bits(public_key)? {
-        4096.. => Ok(SignatureAlgorithm::RSA_4096),
-        3072.. => Ok(SignatureAlgorithm::RSA_3072),
-        2048.. => Ok(SignatureAlgorithm::RSA_2048),
-        _ => Err(Error::InvalidPublicKey(
-            "an RSA key needs at least 2048 bits",
-        )),
     }
 }

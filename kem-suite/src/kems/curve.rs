@@ -143,7 +143,7 @@ impl DhKem {
         context[..X25519_LEN].copy_from_slice(enc);
         context[X25519_LEN..].copy_from_slice(public_key);
 
-        let kdf = Kdf::HkdfSha256;
+        let kdf = Kdf::SHA256;
         let prk = kdf.labeled_extract(&suite_id, b"", b"eae_prk", secret);
         let expanded =
             kdf.labeled_expand(&suite_id, &prk, b"shared_secret", &context, secret.len());

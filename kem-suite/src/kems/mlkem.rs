@@ -8,7 +8,9 @@ use mlkem_avx512::{
     PreparedDecapsulationKey, PreparedEncapsulationKey,
 };
 
-use super::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey, PreparedKey};
+use super::{
+    Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey, PreparedKey, deliver, peer_error,
+};
 use crate::backend::chosen_backend;
 use crate::entropy::{draw, with_seeds};
 use crate::private_key::{Loaded, StoredKey, check_private_len};
@@ -166,24 +168,3 @@ macro_rules! ephemeral {
 
 ephemeral!(<P: ParameterSet> MlKem<P>, mlkem_avx512::EphemeralKey<P>);
 ephemeral!(<P: ParameterSet, T: Transform> OneTime<P, T>, OneTimeKey<P, T>);
-
-fn deliver(
-    result: &Result<mlkem_avx512::SharedSecret, mlkem_avx512::Error>,
-    secret: &mut [u8],
-) -> Result<(), Error> {
-    secret.copy_from_slice(result.as_ref().map_err(peer_error)?.as_bytes());
-    Ok(())
-}
-
-/// Lengths have been checked by now, which leaves two things for a peer to get wrong.
-fn peer_error(error: &mlkem_avx512::Error) -> Error {
-    match error {
-        mlkem_avx512::Error::ModulusCheck => {
-            Error::InvalidPublicKey("an ML-KEM coefficient is 3329 or more")
-        }
-        mlkem_avx512::Error::TagMismatch => {
-            Error::InvalidCiphertext("its confirmation tag is wrong")
-        }
-        _ => Error::Internal("ML-KEM"),
-    }
-}

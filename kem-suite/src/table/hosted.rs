@@ -1,0 +1,258 @@
+//! The parts, constructors and libraries of the rows that need an operating system.
+
+pub(super) use aws_lc_rs::rsa::KeySize;
+pub(super) use aws_lc_rs::signature as aws;
+pub(super) use sntrup_batch::ParameterSet::{Sntrup653, Sntrup761, Sntrup857};
+pub(super) use webpki::aws_lc_rs as verify;
+
+use super::*;
+use crate::Error;
+pub(super) use crate::KeyUsage;
+pub(super) use crate::PrivateKeyFormat::{Bare, OctetString};
+use crate::Security::IndOneCca;
+pub(super) use crate::group::Order::CurveFirst;
+use crate::kems::curve::Curve;
+pub(super) use crate::kems::curve::DhKem;
+use crate::kems::foreign::KemSizes;
+pub(super) use crate::kems::liboqs::liboqs_kem;
+use crate::kems::mlkem;
+pub(super) use crate::kems::sntrup::Sntrup;
+pub(super) use crate::kems::xwing::XWing;
+pub(super) use crate::signatures::Verifier;
+pub(super) use crate::signatures::curve::{Ecdsa, Ed25519};
+pub(super) use crate::signatures::falcon::Falcon;
+pub(super) use crate::signatures::mldsa::MlDsa;
+use crate::signatures::rsa;
+pub(super) use crate::signatures::rsa::Rsa;
+pub(super) use crate::signatures::slhdsa::SlhDsa;
+
+#[cfg(not(kemtls_bare_metal))]
+pub(super) mod common {
+    pub(crate) use webpki::aws_lc_rs::{ML_DSA_44, ML_DSA_65, ML_DSA_87};
+
+    pub(crate) use crate::kems::curve::Curve::X25519;
+    pub(crate) use crate::kems::mlkem::{ML_KEM_512, ML_KEM_768, ML_KEM_1024};
+}
+
+/// An OID of this project. The arc is the one that Microsoft leaves to the holder of a GUID, here
+/// 1f89019e-8768-4488-8957-86fd78301346; the last number is the low byte of the KEM's scheme.
+macro_rules! project_oid {
+    ($last:literal) => {
+        concat!(
+            "1.2.840.113556.1.8000.2554.8073.414.34664.17544.35159.8846712.3150662.",
+            $last
+        )
+    };
+}
+
+pub(super) const P256: &Part = &curve("secp256r1", sizes(65, 65, 32), &Curve::P256);
+pub(super) const P384: &Part = &curve("secp384r1", sizes(97, 97, 48), &Curve::P384);
+pub(super) const P521: &Part = &curve("secp521r1", sizes(133, 133, 66), &Curve::P521);
+
+pub(super) const RH512: &Part = &kem("MLKEM512-RH", IndOneCca, MLKEM512.sizes, &mlkem::RH_512);
+pub(super) const RH768: &Part = &kem("MLKEM768-RH", IndOneCca, MLKEM768.sizes, &mlkem::RH_768);
+pub(super) const RH1024: &Part = &kem("MLKEM1024-RH", IndOneCca, MLKEM1024.sizes, &mlkem::RH_1024);
+
+pub(super) const CH512: &Part = &kem(
+    "MLKEM512-CH",
+    IndOneCca,
+    sizes(800, 800, 32),
+    &mlkem::CH_512,
+);
+pub(super) const CH768: &Part = &kem(
+    "MLKEM768-CH",
+    IndOneCca,
+    sizes(1184, 1120, 32),
+    &mlkem::CH_768,
+);
+pub(super) const CH1024: &Part = &kem(
+    "MLKEM1024-CH",
+    IndOneCca,
+    sizes(1568, 1600, 32),
+    &mlkem::CH_1024,
+);
+
+pub(super) const SNTRUP653: &Part =
+    &kem("sntrup653", IndCca, sizes(994, 897, 32), &Sntrup(Sntrup653));
+pub(super) const SNTRUP761: &Part = &kem(
+    "sntrup761",
+    IndCca,
+    sizes(1158, 1039, 32),
+    &Sntrup(Sntrup761),
+);
+pub(super) const SNTRUP857: &Part = &kem(
+    "sntrup857",
+    IndCca,
+    sizes(1322, 1184, 32),
+    &Sntrup(Sntrup857),
+);
+
+/// A group from liboqs. Its sizes have the private key's in second place.
+macro_rules! oqs_group {
+    ($name:literal, $code:literal, $algorithm:ident, $sizes:expr) => {
+        GroupRow::single(
+            $code,
+            &kem(
+                $name,
+                EphemeralOnly,
+                key_sizes($sizes).public(),
+                liboqs_kem!($name, $algorithm, EphemeralOnly, key_sizes($sizes)),
+            ),
+        )
+    };
+}
+
+/// An authentication KEM from liboqs, with sizes as in `oqs_group`.
+macro_rules! oqs_auth {
+    ($name:literal, $scheme:literal, $oid:literal, $algorithm:ident, $sizes:expr) => {
+        AuthRow::research(
+            $name,
+            $scheme,
+            project_oid!($oid),
+            key_sizes($sizes).public(),
+            liboqs_kem!($name, $algorithm, IndCca, key_sizes($sizes)),
+        )
+    };
+}
+
+/// Some of webpki's verifiers. They are statics, so a list of them needs a constant of its own.
+macro_rules! verifiers {
+    ($($name:ident),+) => {
+        const { &[$(verify::$name),+] }
+    };
+}
+
+/// SLH-DSA with a security parameter of `$n` bytes. It signs too slowly for handshakes.
+macro_rules! slh_dsa {
+    ($name:literal, $scheme:literal, $oid:literal, $parameters:ident, $n:literal) => {
+        SignatureRow {
+            handshake_schemes: &[],
+            ..signature(
+                $name,
+                &[$scheme],
+                ($oid, Bare),
+                2 * $n,
+                &[&Verifier {
+                    name: $name,
+                    id: &AlgorithmId::new($oid),
+                    verify: SlhDsa::<slh_dsa::$parameters>::verify,
+                }],
+                &SlhDsa::<slh_dsa::$parameters>::new($n),
+            )
+        }
+    };
+}
+
+/// Falcon, under the code points and OIDs that oqs-provider gives it.
+macro_rules! falcon {
+    ($name:literal, $scheme:literal, $oid:literal, $degree:literal, $public_key_len:literal) => {
+        signature(
+            $name,
+            &[$scheme],
+            ($oid, OctetString),
+            $public_key_len,
+            &[&Verifier {
+                name: $name,
+                id: &AlgorithmId::new($oid),
+                verify: Falcon::<$degree>::verify,
+            }],
+            &Falcon::<$degree>,
+        )
+    };
+}
+
+macro_rules! ml_dsa_signer {
+    ($algorithm:ident, $expanded_len:literal) => {
+        &MlDsa {
+            algorithm: &aws::$algorithm,
+            expanded_len: $expanded_len,
+        }
+    };
+}
+
+pub(super) const fn key_sizes(
+    [public_key, private_key, ciphertext, secret]: [usize; 4],
+) -> KemSizes {
+    KemSizes {
+        public_key,
+        private_key,
+        ciphertext,
+        secret,
+    }
+}
+
+pub(super) const fn ecdsa(
+    name: &'static str,
+    scheme: &'static [u16; 1],
+    curve_oid: &str,
+    signature_oid: &str,
+    field_len: usize,
+    verifiers: Verifiers,
+    family: &'static Ecdsa,
+) -> SignatureRow {
+    let oid = "1.2.840.10045.2.1";
+    SignatureRow {
+        name,
+        encoding: KeyEncoding {
+            oid,
+            id: AlgorithmId::new(oid).and_oid(curve_oid),
+            format: Bare,
+        },
+        public_key: PublicKeyShape::Point { field_len },
+        handshake_schemes: scheme,
+        certificate_schemes: scheme,
+        signature_id: AlgorithmId::new(signature_oid),
+        verifiers,
+        post_quantum: false,
+        family,
+    }
+}
+
+pub(super) const fn rsa(name: &'static str, family: &'static Rsa) -> SignatureRow {
+    use rsa::{PKCS1_SHA256, PKCS1_SHA384, PKCS1_SHA512, PSS_SHA256, PSS_SHA384, PSS_SHA512};
+    const VERIFIERS: Verifiers = &[
+        verify::RSA_PSS_2048_8192_SHA256_LEGACY_KEY,
+        verify::RSA_PSS_2048_8192_SHA384_LEGACY_KEY,
+        verify::RSA_PSS_2048_8192_SHA512_LEGACY_KEY,
+        verify::RSA_PKCS1_2048_8192_SHA256,
+        verify::RSA_PKCS1_2048_8192_SHA384,
+        verify::RSA_PKCS1_2048_8192_SHA512,
+        verify::RSA_PKCS1_2048_8192_SHA256_ABSENT_PARAMS,
+        verify::RSA_PKCS1_2048_8192_SHA384_ABSENT_PARAMS,
+        verify::RSA_PKCS1_2048_8192_SHA512_ABSENT_PARAMS,
+    ];
+    let oid = "1.2.840.113549.1.1.1";
+    SignatureRow {
+        name,
+        encoding: KeyEncoding {
+            oid,
+            id: AlgorithmId::new(oid).and_null(),
+            format: Bare,
+        },
+        public_key: PublicKeyShape::Sized { row_of: rsa_row },
+        handshake_schemes: &[PSS_SHA256, PSS_SHA384, PSS_SHA512],
+        certificate_schemes: &[
+            PKCS1_SHA256,
+            PKCS1_SHA384,
+            PKCS1_SHA512,
+            PSS_SHA256,
+            PSS_SHA384,
+            PSS_SHA512,
+        ],
+        signature_id: AlgorithmId::new("1.2.840.113549.1.1.11").and_null(),
+        verifiers: VERIFIERS,
+        post_quantum: false,
+        family,
+    }
+}
+
+fn rsa_row(public_key: &[u8]) -> Result<SignatureAlgorithm, Error> {
+    match rsa::modulus_bits(public_key)? {
+        4096.. => Ok(SignatureAlgorithm::RSA_4096),
+        3072.. => Ok(SignatureAlgorithm::RSA_3072),
+        2048.. => Ok(SignatureAlgorithm::RSA_2048),
+        _ => Err(Error::InvalidPublicKey(
+            "an RSA key needs at least 2048 bits",
+        )),
+    }
+}
