@@ -10,41 +10,59 @@
 //! | issue certificates and CRLs | [`Authority`] |
 //! | have a requester prove that it holds a KEM key | [`enroll`] |
 //! | show what a file holds | [`Document`], [`CertificateInfo`], [`CrlInfo`] |
+//!
+//! Without an operating system, the crate is `no_std` with `alloc`, and has only what a client
+//! needs: KEM keys and credentials from DER, and a verifier of servers' chains.
 #![forbid(unsafe_code)]
+#![cfg_attr(target_os = "none", no_std)]
 
-#[doc(hidden)]
-pub mod atomic;
-mod certified;
-mod chain;
-mod credential;
-mod crl;
-mod document;
-pub mod enroll;
-mod error;
-pub mod files;
-mod fit;
-mod info;
-mod issue;
-mod key;
-mod name;
-mod serial;
-mod text;
-mod verify;
-mod x509;
+mod refusal;
 
-pub use certified::Certified;
-pub use credential::Credential;
-pub use crl::{CrlInfo, Revocation, RevocationReason};
-pub use document::{Document, DocumentKind};
-pub use error::{Error, ErrorKind};
-pub use fit::Fit;
-pub use info::{CertificateInfo, CertificateSizes, names};
-pub use issue::{Authority, CaParams, CrlParams, LeafParams};
-pub use key::{PrivateKey, PublicKey};
-pub use name::{Name, Subtree};
+pub use refusal::VerifyErrorKind;
 pub use rustls_pki_types as pki_types;
-pub use serial::Serial;
-#[doc(hidden)]
-pub use text::Escaped;
-pub use text::format_time;
-pub use verify::{Purpose, VerifiedLeaf, Verifier, VerifierBuilder, VerifyError, VerifyErrorKind};
+
+cfg_if::cfg_if! {
+    if #[cfg(target_os = "none")] {
+        extern crate alloc;
+
+        mod bare_metal;
+
+        pub use bare_metal::*;
+    } else {
+        #[doc(hidden)]
+        pub mod atomic;
+        mod certified;
+        mod chain;
+        mod credential;
+        mod crl;
+        mod document;
+        pub mod enroll;
+        mod error;
+        pub mod files;
+        mod fit;
+        mod info;
+        mod issue;
+        mod key;
+        mod name;
+        mod serial;
+        mod text;
+        mod verify;
+        mod x509;
+
+        pub use certified::Certified;
+        pub use credential::Credential;
+        pub use crl::{CrlInfo, Revocation, RevocationReason};
+        pub use document::{Document, DocumentKind};
+        pub use error::{Error, ErrorKind};
+        pub use fit::Fit;
+        pub use info::{CertificateInfo, CertificateSizes, names};
+        pub use issue::{Authority, CaParams, CrlParams, LeafParams};
+        pub use key::{PrivateKey, PublicKey};
+        pub use name::{Name, Subtree};
+        pub use serial::Serial;
+        #[doc(hidden)]
+        pub use text::Escaped;
+        pub use text::format_time;
+        pub use verify::{Purpose, VerifiedLeaf, Verifier, VerifierBuilder, VerifyError};
+    }
+}

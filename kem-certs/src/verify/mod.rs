@@ -24,13 +24,13 @@ use webpki::Error::UnknownIssuer;
 use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter, VerifiedPath};
 
 use self::cache::{Cache, Remembering};
-pub use self::error::{VerifyError, VerifyErrorKind};
+pub use self::error::VerifyError;
 pub(crate) use self::own::check_issued;
 use self::revocation::Revocations;
 pub(crate) use self::revocation::check_usable as check_crl;
 use self::roots::{Root, Roots};
 use crate::x509::Cert;
-use crate::{Error, PublicKey};
+use crate::{Error, PublicKey, VerifyErrorKind};
 
 const DEFAULT_CACHE_SIZE: usize = 16 << 20;
 

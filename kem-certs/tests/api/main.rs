@@ -1,5 +1,8 @@
 //! Tests of the public API, by topic.
 
+extern crate alloc;
+
+mod bare_metal;
 mod bundles;
 mod choice;
 mod crl_scope;
