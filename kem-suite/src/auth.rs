@@ -195,6 +195,7 @@ impl KemPrivateKey {
     }
 
     /// The expanded form of an ML-KEM key; `None` for other algorithms.
+    #[cfg(not(target_os = "none"))]
     pub fn export_expanded(&self) -> Option<&[u8]> {
         self.stored.expanded()
     }

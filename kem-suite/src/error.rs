@@ -44,6 +44,7 @@ pub enum Error {
     /// No algorithm of the wanted kind has this name.
     #[error("unknown {kind} {name:?}; the known ones are {}", known.join(", "))]
     #[non_exhaustive]
+    #[cfg(not(target_os = "none"))]
     UnknownName {
         /// What was looked for, such as "group".
         kind: &'static str,
@@ -60,9 +61,11 @@ pub enum Error {
         "{0} comes from liboqs, which this build leaves out; install cmake and libclang, \
          then rebuild with `--features oqs`"
     )]
+    #[cfg(not(target_os = "none"))]
     NeedsOqs(&'static str),
     /// `MLKEM_BACKEND` names a back end that is unknown, or that this CPU lacks.
     #[error("MLKEM_BACKEND: {0}")]
+    #[cfg(not(target_os = "none"))]
     Backend(String),
     /// The source of randomness failed.
     #[error("the random number generator failed")]

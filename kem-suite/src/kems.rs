@@ -80,6 +80,7 @@ pub(crate) trait Ephemeral: Encapsulate {
     }
 
     /// Makes `count` keys, from 2 to `batch_size`; or none, if so small a batch does not pay.
+    #[cfg(not(target_os = "none"))]
     fn generate_batch(
         &self,
         count: usize,

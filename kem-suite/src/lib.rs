@@ -20,7 +20,10 @@
 #![forbid(unsafe_code)]
 #![cfg_attr(target_os = "none", no_std)]
 // What only the hosted rows use is left to the linker.
-#![cfg_attr(any(target_os = "none", kemtls_bare_metal), allow(dead_code))]
+#![cfg_attr(
+    any(target_os = "none", kemtls_bare_metal),
+    allow(dead_code, unused_imports)
+)]
 
 extern crate alloc;
 

@@ -59,6 +59,7 @@ impl KeyAlgorithm {
     }
 }
 
+#[cfg(not(target_os = "none"))]
 macro_rules! from_names {
     ($($handle:ty),+) => {$(
         /// Ignores case, hyphens and underscores.
@@ -72,6 +73,7 @@ macro_rules! from_names {
     )+};
 }
 
+#[cfg(not(target_os = "none"))]
 from_names!(Group, AuthKem, SignatureAlgorithm, KeyAlgorithm);
 
 /// A handle on a row of the table.
@@ -91,13 +93,14 @@ pub(crate) trait Row: Copy {
     }
 
     fn if_built(self) -> Result<Self, Error> {
-        if self.is_built() {
-            Ok(self)
-        } else {
-            Err(Error::NeedsOqs(self.row_name()))
+        #[cfg(not(target_os = "none"))]
+        if !self.is_built() {
+            return Err(Error::NeedsOqs(self.row_name()));
         }
+        Ok(self)
     }
 
+    #[cfg(not(target_os = "none"))]
     fn named(name: &str) -> Result<Self, Error> {
         Self::rows()
             .find(|row| same_name(row.row_name(), name))

@@ -75,6 +75,9 @@ pub(crate) enum StoredKey {
         seed: Option<SecretBytes>,
         expanded: SecretBytes,
     },
+    /// A device has no room for a second copy of the expanded key.
+    #[cfg(target_os = "none")]
+    Seed(SecretBytes),
     Whole(SecretBytes),
 }
 
@@ -100,6 +103,10 @@ impl StoredKey {
             }
             PrivateKeyParts::Expanded(_) | PrivateKeyParts::Whole(_) => None,
         };
+        #[cfg(target_os = "none")]
+        if let Some(seed) = seed {
+            return Ok(Self::Seed(seed));
+        }
         Ok(Self::Expandable { seed, expanded })
     }
 
@@ -112,6 +119,8 @@ impl StoredKey {
                 seed: None,
                 expanded,
             } => PrivateKeyParts::Expanded(expanded),
+            #[cfg(target_os = "none")]
+            Self::Seed(seed) => PrivateKeyParts::Seed(seed),
             Self::Whole(bytes) => PrivateKeyParts::Whole(bytes),
         }
     }
@@ -119,7 +128,7 @@ impl StoredKey {
     pub(crate) fn expanded(&self) -> Option<&[u8]> {
         match self {
             Self::Expandable { expanded, .. } => Some(expanded),
-            Self::Whole(_) => None,
+            _ => None,
         }
     }
 }

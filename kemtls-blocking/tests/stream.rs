@@ -7,9 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use kem_certs::{Authority, CaParams, Credential, LeafParams, PrivateKey, Purpose, Verifier};
 use kemtls_blocking::{Stream, accept, connect};
-use kemtls_core::{
-    Alert, ClientConfig, Connection, ConnectionOptions, Error, ServerConfig,
-};
+use kemtls_core::{Alert, ClientConfig, Connection, ConnectionOptions, Error, ServerConfig};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -197,4 +195,3 @@ fn a_request_needs_no_flush_on_an_awkward_transport() {
     assert_eq!(line, "ping\n");
     server.join().unwrap();
 }
-

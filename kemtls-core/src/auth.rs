@@ -102,6 +102,7 @@ fn signed_content(signer: Side, transcript: &mut Transcript) -> Vec<u8> {
     [&[b' '; 64], context, transcript.hash().as_ref()].concat()
 }
 
+#[cfg(not(target_os = "none"))]
 pub(crate) fn send_signature(
     own_key: &dyn OwnKey,
     scheme: u16,
@@ -115,6 +116,7 @@ pub(crate) fn send_signature(
 }
 
 /// We offer every scheme of each kind of key that we accept, so the key's own list is the test.
+#[cfg(not(target_os = "none"))]
 pub(crate) fn read_signature(
     message: Message<'_>,
     peer_key: &PublicKey,

@@ -20,10 +20,12 @@ pub enum CipherSuite {
 }
 
 impl CipherSuite {
-    /// Every suite, in the default order of preference.
+    /// Every suite of this build, in the default order of preference. Bare metal has only the first.
     pub const ALL: &'static [Self] = &[
         Self::Aes128GcmSha256,
+        #[cfg(not(target_os = "none"))]
         Self::Aes256GcmSha384,
+        #[cfg(not(target_os = "none"))]
         Self::ChaCha20Poly1305Sha256,
     ];
 
@@ -78,6 +80,7 @@ impl fmt::Display for CipherSuite {
     }
 }
 
+#[cfg(not(target_os = "none"))]
 impl FromStr for CipherSuite {
     type Err = ConfigError;
 

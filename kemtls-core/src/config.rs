@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
-use kem_suite::{AuthKem, Group, KeyAlgorithm, SignatureAlgorithm};
+use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
 
 use crate::seams::Judge;
 use crate::{CipherSuite, Identity, KeyLog};
@@ -22,6 +22,7 @@ pub enum ConfigError {
         "unknown cipher suite {0:?}; the known ones are {known}",
         known = CipherSuite::ALL.iter().map(|suite| suite.name()).collect::<Vec<_>>().join(", ")
     )]
+    #[cfg(not(target_os = "none"))]
     UnknownCipherSuite(String),
     /// An ALPN protocol's name is empty or too long.
     #[error("an ALPN protocol's name must have 1 to 255 bytes")]
@@ -66,6 +67,16 @@ pub enum Dialect {
     ///
     /// It has only X25519, so that comes first among the default groups and kinds of key.
     RustlsAuthkem,
+}
+
+impl Dialect {
+    fn implied(self) -> Option<(Group, KeyAlgorithm)> {
+        match self {
+            #[cfg(not(target_os = "none"))]
+            Self::RustlsAuthkem => Some((Group::X25519, kem_suite::AuthKem::X25519.into())),
+            _ => None,
+        }
+    }
 }
 
 /// How much a peer may send. A length past its limit is refused as soon as it is read.
@@ -176,12 +187,11 @@ impl Choices {
         default_group: impl Fn(Group) -> bool,
         verifier: Option<&dyn Judge>,
     ) -> Result<Settings, ConfigError> {
-        let needs_x25519 = self.dialect == Dialect::RustlsAuthkem;
+        let (first_group, first_algorithm) = self.dialect.implied().unzip();
         let groups = self.groups.unwrap_or_else(|| {
             let standard = Group::all().into_iter().filter(|group| group.is_standard());
             let usual = standard.filter(|&group| default_group(group));
-            let first = needs_x25519.then_some(Group::X25519);
-            first.into_iter().chain(usual).collect()
+            first_group.into_iter().chain(usual).collect()
         });
         let cipher_suites = self
             .cipher_suites
@@ -190,7 +200,7 @@ impl Choices {
         let own_algorithms = identities.iter().map(|own| own.key.algorithm());
         let mut peer_algorithms = self.peer_algorithms.unwrap_or_else(|| {
             let standard = KeyAlgorithm::all().into_iter().filter(is_standard);
-            let first = needs_x25519.then_some(AuthKem::X25519.into()).into_iter();
+            let first = first_algorithm.into_iter();
             first.chain(standard).chain(own_algorithms).collect()
         });
         peer_algorithms.retain(|algorithm| !crate::identity::schemes(*algorithm).is_empty());
@@ -201,7 +211,7 @@ impl Choices {
             groups: distinct("groups", groups)?,
             cipher_suites: distinct("cipher suites", cipher_suites)?,
             peer_algorithms: distinct("authentication algorithms", peer_algorithms)?,
-            certificate_schemes: distinct("certificate algorithms", certificate_schemes(verifier))?,
+            certificate_schemes: certificate_schemes(verifier)?,
             identities,
             alpn: self.alpn,
             dialect: self.dialect,
@@ -232,13 +242,20 @@ fn is_standard(algorithm: &KeyAlgorithm) -> bool {
     }
 }
 
-fn certificate_schemes(verifier: Option<&dyn Judge>) -> Vec<u16> {
+fn certificate_schemes(verifier: Option<&dyn Judge>) -> Result<Vec<u16>, ConfigError> {
     let algorithms = match verifier {
         Some(verifier) => verifier.algorithms(),
         None => SignatureAlgorithm::all(),
     };
     let schemes = algorithms.iter().map(|each| each.certificate_schemes());
-    schemes.flatten().copied().collect()
+    let schemes = distinct(
+        "certificate algorithms",
+        schemes.flatten().copied().collect(),
+    );
+    match verifier {
+        Some(_) => schemes,
+        None => Ok(schemes.unwrap_or_default()),
+    }
 }
 
 fn distinct<T: PartialEq>(what: &'static str, items: Vec<T>) -> Result<Vec<T>, ConfigError> {
@@ -267,6 +284,7 @@ macro_rules! shared_builder_methods {
         }
 
         /// The cipher suites, in order of preference. The default is all of them.
+        #[cfg(not(target_os = "none"))]
         pub fn cipher_suites(
             mut self,
             suites: impl IntoIterator<Item = crate::CipherSuite>,
@@ -310,6 +328,7 @@ macro_rules! shared_builder_methods {
         }
 
         /// The dialect of KEMTLS. It is never negotiated.
+        #[cfg(not(target_os = "none"))]
         pub fn dialect(mut self, dialect: crate::Dialect) -> Self {
             self.choices.dialect = dialect;
             self

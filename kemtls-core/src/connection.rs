@@ -14,8 +14,7 @@ use crate::record::{Incoming, Records};
 use crate::summary::Fact;
 use crate::transport::Transport;
 use crate::{
-    Alert, ClientConfig, Error, KeyStage, Misuse, Observer, PeerIdentity, ServerConfig, Side,
-    Summary, client,
+    Alert, ClientConfig, Error, KeyStage, Misuse, Observer, PeerIdentity, Side, Summary, client,
 };
 
 /// [`Connection::write`] takes no more data while this much waits to be sent.
@@ -75,6 +74,7 @@ pub struct Connection {
 
 impl Connection {
     /// Starts a client. Its first flight is in [`output`](Self::output).
+    #[cfg(not(target_os = "none"))]
     pub fn client(
         config: &ClientConfig,
         server_name: ServerName<'static>,
@@ -82,6 +82,28 @@ impl Connection {
         now: Time,
     ) -> Result<Self, Error> {
         Self::client_drawing(Randomness::default(), config, server_name, options, now)
+    }
+
+    /// Starts a client that draws its secrets from `entropy`, which must be a cryptographic
+    /// generator. Its first flight is in [`output`](Self::output).
+    ///
+    /// Only certificates and 0-RTT data need the time. With a pin alone, any will do.
+    #[cfg(target_os = "none")]
+    pub fn client_with_entropy(
+        config: &ClientConfig,
+        server_name: ServerName<'static>,
+        options: ConnectionOptions,
+        entropy: impl kem_suite::Entropy + Send + Sync + 'static,
+        now: Time,
+    ) -> Result<Self, Error> {
+        let source = crate::platform::entropy::Source(Box::new(entropy));
+        Self::client_drawing(
+            Randomness::System(source),
+            config,
+            server_name,
+            options,
+            now,
+        )
     }
 
     pub(crate) fn client_drawing(
@@ -108,7 +130,8 @@ impl Connection {
     }
 
     /// Starts a server, which waits for a `ClientHello`.
-    pub fn server(config: &ServerConfig, options: ConnectionOptions) -> Self {
+    #[cfg(not(target_os = "none"))]
+    pub fn server(config: &crate::ServerConfig, options: ConnectionOptions) -> Self {
         let (settings, randomness) = (&config.0.settings, Randomness::default());
         let endpoint = Endpoint::new(Side::Server, settings, options.observer, randomness);
         Self::new(
@@ -139,6 +162,7 @@ impl Connection {
                 incoming,
                 ..
             } = connection;
+            #[cfg(not(target_os = "none"))]
             machine.wake()?;
             while !records.peer_closed
                 && let Some(record) =
@@ -148,6 +172,7 @@ impl Connection {
                 incoming.keep(data_len);
             }
             incoming.release_if_empty();
+            #[cfg(not(target_os = "none"))]
             if machine.confirmed.is_none() {
                 machine.rest(incoming.shrink());
             }

@@ -135,6 +135,13 @@ impl Context<'_> {
         self.append(|flight| flight.extend_from_slice(message));
     }
 
+    /// Sends the only message under the current key.
+    pub(crate) fn send_alone(&mut self, message: &[u8]) -> Result<(), Error> {
+        let (side, stage) = (self.side(), self.transport.write_stage());
+        self.endpoint.report.message(side, message, stage);
+        self.transport.send_alone(message)
+    }
+
     fn append(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
         let (side, stage) = (self.side(), self.transport.write_stage());
         let flight = self.transport.flight();

@@ -1,8 +1,6 @@
 //! Every way in which a connection fails, and the alert that each one sends.
 
-use alloc::string::String;
-use alloc::string::ToString;
-use alloc::vec::Vec;
+use core::{fmt, iter};
 
 use kem_certs::{VerifyError, VerifyErrorKind};
 use kem_suite::KeyAlgorithm;
@@ -321,9 +319,11 @@ fn certificate_alert(kind: VerifyErrorKind) -> Alert {
     }
 }
 
-fn either(kinds: &[MessageKind]) -> String {
-    let names: Vec<String> = kinds.iter().map(ToString::to_string).collect();
-    names.join(" or ")
+fn either(kinds: &[MessageKind]) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        let joints = iter::once("").chain(iter::repeat(" or "));
+        (kinds.iter().zip(joints)).try_for_each(|(kind, joint)| write!(f, "{joint}{kind}"))
+    })
 }
 
 macro_rules! wrap {

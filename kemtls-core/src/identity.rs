@@ -6,12 +6,12 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use kem_certs::pki_types::{CertificateDer, UnixTime};
-use kem_certs::{Certified, Credential, Name, PublicKey, Purpose};
+use kem_certs::{Certified, Credential, PublicKey};
 use kem_suite::KeyAlgorithm;
 
 use crate::msgs::{self, MessageKind, Put, Reader, Wishes};
 use crate::seams::{External, OwnKey};
-use crate::{ConfigError, Error, ExternalKey};
+use crate::{ConfigError, Error, ExternalKey, Side};
 
 pub(crate) type Chain = Arc<[CertificateDer<'static>]>;
 
@@ -51,7 +51,8 @@ impl PeerIdentity {
     }
 
     /// The names in the leaf of [`chain`](Self::chain).
-    pub fn names(&self) -> Vec<Name> {
+    #[cfg(not(target_os = "none"))]
+    pub fn names(&self) -> Vec<kem_certs::Name> {
         let names = self.chain.first().map(kem_certs::names);
         names.and_then(Result::ok).unwrap_or_default()
     }
@@ -67,6 +68,7 @@ impl PeerIdentity {
         out.put_nested::<3>(|out| self.chain.iter().for_each(|der| out.put_bytes::<3>(der)));
     }
 
+    #[cfg(not(target_os = "none"))]
     pub(crate) fn load(reader: &mut Reader<'_>) -> Result<Self, Error> {
         let algorithm = load_algorithm(reader)?;
         let fingerprint = *reader.array()?;
@@ -87,12 +89,31 @@ impl fmt::Debug for PeerIdentity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PeerIdentity")
             .field("algorithm", &self.algorithm)
-            .field("names", &self.names())
+            .field("names", &Names(&self.chain))
             .finish_non_exhaustive()
     }
 }
 
+/// The names in a chain's leaf, which a device does not read.
+struct Names<'a>(&'a [CertificateDer<'static>]);
+
+impl fmt::Debug for Names<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut list = f.debug_list();
+        #[cfg(not(target_os = "none"))]
+        list.entries(
+            self.0
+                .first()
+                .into_iter()
+                .flat_map(kem_certs::names)
+                .flatten(),
+        );
+        list.finish()
+    }
+}
+
 /// Algorithms are stored by name, because RSA keys of all sizes share their code points.
+#[cfg(not(target_os = "none"))]
 pub(crate) fn load_algorithm(reader: &mut Reader<'_>) -> Result<KeyAlgorithm, Error> {
     let name = str::from_utf8(reader.bytes::<1>()?).ok();
     name.and_then(|name| name.parse().ok())
@@ -163,13 +184,37 @@ impl Identity {
             key,
         })
     }
+
+    /// How well the chain suits the peer, whose wishes may be unknown. The greater is the better.
+    #[cfg(not(target_os = "none"))]
+    pub(crate) fn fit(
+        &self,
+        side: Side,
+        wishes: Option<&Wishes<'_>>,
+        now: UnixTime,
+    ) -> kem_certs::Fit {
+        let purpose = match side {
+            Side::Client => kem_certs::Purpose::Client,
+            Side::Server => kem_certs::Purpose::Server,
+        };
+        self.certified.fit(
+            purpose,
+            now,
+            |scheme| wishes.is_none_or(|wishes| wishes.takes_signature(scheme)),
+            |name| wishes.is_some_and(|wishes| wishes.names_authority(name)),
+        )
+    }
+
+    /// A device does not read its own chains, so all suit alike.
+    #[cfg(target_os = "none")]
+    pub(crate) fn fit(&self, _: Side, _: Option<&Wishes<'_>>, _: UnixTime) -> impl Ord + use<> {}
 }
 
 impl fmt::Debug for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Identity")
             .field("algorithm", &self.key.algorithm())
-            .field("names", &self.certified.names())
+            .field("names", &Names(self.certified.chain()))
             .finish_non_exhaustive()
     }
 }
@@ -182,7 +227,7 @@ impl fmt::Debug for Identity {
 pub(crate) fn choose<'a>(
     credentials: impl Iterator<Item = (usize, &'a Identity)>,
     wishes: &Wishes<'_>,
-    purpose: Purpose,
+    side: Side,
     now: UnixTime,
 ) -> Option<(usize, u16)> {
     let usable = credentials.filter_map(|(index, own)| {
@@ -193,12 +238,7 @@ pub(crate) fn choose<'a>(
             schemes.find(|&scheme| wishes.takes_key(scheme))?,
         ))
     });
-    let fit = |own: &Identity| {
-        let takes_signature = |scheme| wishes.takes_signature(scheme);
-        own.certified.fit(purpose, now, takes_signature, |name| {
-            wishes.names_authority(name)
-        })
-    };
+    let fit = |own: &Identity| own.fit(side, Some(wishes), now);
     let (_, index, scheme) = usable.min_by(|a, b| fit(b.0).cmp(&fit(a.0)))?;
     Some((index, scheme))
 }

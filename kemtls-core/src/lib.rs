@@ -4,6 +4,9 @@
 //! TLS 1.3 would sign. One [`Connection`] speaks every [`Mode`]. It opens no socket or file and reads
 //! no clock; the `kemtls-tokio` crate makes streams of it.
 //!
+//! Without an operating system the crate is `no_std` with `alloc`, and has the client's full and PDK
+//! handshakes under `TLS_AES_128_GCM_SHA256`. `docs/firmware.md` walks through such a client.
+//!
 //! The protocol is a draft, and this code is unaudited.
 //!
 //! ```
@@ -45,6 +48,8 @@
 
 #![cfg_attr(not(any(test, fuzzing)), no_std)]
 #![forbid(unsafe_code)]
+// A device has only the client's KEM handshakes. What else they share is left to the linker.
+#![cfg_attr(target_os = "none", allow(dead_code, unreachable_pub, unused_imports))]
 
 extern crate alloc;
 #[cfg(not(target_os = "none"))]
@@ -52,6 +57,7 @@ extern crate std;
 
 mod alert;
 mod auth;
+#[cfg(not(target_os = "none"))]
 mod budget;
 mod cipher_suite;
 mod client;
@@ -73,6 +79,7 @@ mod record;
 mod report;
 mod schedule;
 mod seams;
+#[cfg(not(target_os = "none"))]
 mod server;
 mod state;
 mod summary;
@@ -83,19 +90,21 @@ mod waiting;
 mod tests;
 
 pub use alert::Alert;
-pub use budget::HandshakeBudget;
 pub use cipher_suite::CipherSuite;
-pub use client::{
-    Authentication, ClientConfig, ClientConfigBuilder, KeyStore, KeyStoreError, Session,
-    SessionCache, SessionError, SessionStore, Standing, StoredKey,
-};
+pub use client::{ClientConfig, ClientConfigBuilder, KeyStore, KeyStoreError, Standing, StoredKey};
 pub use config::{ConfigError, Dialect, Limits};
 pub use connection::{Connection, ConnectionOptions};
 pub use error::{Error, Fault, Incompatibility, Misuse, Violation};
 pub use identity::{Identity, PeerIdentity};
 pub use msgs::MessageKind;
 pub use observer::{Event, Field, FieldKind, KeyLog, KeyStage, Observer, Operation, Side};
-pub use seams::{ChainVerifier, CredentialChooser, ExternalKey, HelloInfo, Refusal};
-pub use server::{PdkKeys, ReplayGuard, ServerConfig, ServerConfigBuilder, TicketKeys};
+pub use seams::{ChainVerifier, ExternalKey, Refusal};
 pub use summary::{Mode, OfferStatus, Summary};
 pub use waiting::Goal;
+#[cfg(not(target_os = "none"))]
+pub use {
+    budget::HandshakeBudget,
+    client::{Authentication, Session, SessionCache, SessionError, SessionStore},
+    seams::{CredentialChooser, HelloInfo},
+    server::{PdkKeys, ReplayGuard, ServerConfig, ServerConfigBuilder, TicketKeys},
+};

@@ -5,14 +5,15 @@ use core::mem;
 
 use kem_certs::pki_types::ServerName;
 
-use crate::budget::Account;
 use crate::client::{self, Attempt};
 use crate::context::{Context, Endpoint, MayWrite};
 use crate::msgs::{KeyUpdate, NewSessionTicket};
 use crate::reassembly::{Message, Partial};
 use crate::state::{Confirmed, Next, State};
 use crate::transport::Transport;
-use crate::{ClientConfig, Error, Event, KeyStage, MessageKind, ServerConfig, Side, server};
+use crate::{ClientConfig, Error, Event, KeyStage, MessageKind, Side};
+#[cfg(not(target_os = "none"))]
+use crate::{ServerConfig, budget::Account, server};
 
 pub(crate) struct Machine {
     pub(crate) endpoint: Endpoint,
@@ -23,6 +24,7 @@ pub(crate) struct Machine {
     /// The length of the handshake's whole messages, which bounds what its state keeps of them.
     handled_len: usize,
     /// A server's, until the handshake has ended.
+    #[cfg(not(target_os = "none"))]
     account: Option<Account>,
     /// A client's, until the handshake is confirmed.
     pub(crate) attempt: Option<Box<Attempt>>,
@@ -49,6 +51,7 @@ impl Machine {
         })
     }
 
+    #[cfg(not(target_os = "none"))]
     pub(crate) fn server(config: &ServerConfig, endpoint: Endpoint) -> Self {
         Self {
             account: Some(Account::new(config.0.budget.clone())),
@@ -63,6 +66,7 @@ impl Machine {
             confirmed: None,
             partial: Partial::default(),
             handled_len: 0,
+            #[cfg(not(target_os = "none"))]
             account: None,
             attempt: None,
         }
@@ -136,21 +140,23 @@ impl Machine {
             self.endpoint.report.event(Event::KeyChange { sender, key });
             return Ok(());
         }
-        let cx = &mut Context::new(&mut self.endpoint, transport);
         let Some(state) = self.state.take() else {
-            let ticket = NewSessionTicket::parse(message.body())?;
+            let _ticket = NewSessionTicket::parse(message.body())?;
+            #[cfg(not(target_os = "none"))]
             if let Some(receiver) = self.confirmed.as_mut().and_then(|c| c.tickets.as_mut()) {
-                receiver.keep(&ticket, cx);
+                receiver.keep(&_ticket, &Context::new(&mut self.endpoint, transport));
             }
             return Ok(());
         };
-        match state.handle(message, cx)? {
+        let next = state.handle(message, &mut Context::new(&mut self.endpoint, transport))?;
+        match next {
             Next::Await(state) => {
                 self.state = Some(state);
                 self.handled_len += message.bytes.len();
             }
             Next::Done(confirmed) => {
-                (self.confirmed, self.account) = (Some(confirmed), None);
+                self.end_handshake();
+                self.confirmed = Some(confirmed);
                 if let Some(attempt) = self.attempt.take() {
                     attempt.confirmed();
                 }
@@ -159,7 +165,14 @@ impl Machine {
         Ok(())
     }
 
+    fn end_handshake(&mut self) {
+        (self.state, self.partial) = (None, Partial::default());
+        #[cfg(not(target_os = "none"))]
+        drop(self.account.take());
+    }
+
     /// Leaves a large handshake with the budget while it waits. `also_held` counts towards it.
+    #[cfg(not(target_os = "none"))]
     pub(crate) fn rest(&mut self, also_held: usize) {
         let Some(account) = &mut self.account else {
             return;
@@ -171,6 +184,7 @@ impl Machine {
     }
 
     /// Undoes [`rest`](Self::rest).
+    #[cfg(not(target_os = "none"))]
     pub(crate) fn wake(&mut self) -> Result<(), Error> {
         let mut memory = None;
         if let Some(account) = &mut self.account {
@@ -184,9 +198,9 @@ impl Machine {
 
     /// Drops the secrets after a failure (RFC 9846 section 6.2). The peer's identity stays.
     pub(crate) fn abandon(&mut self, error: &Error) {
-        (self.state, self.account, self.partial) = (None, None, Partial::default());
+        self.end_handshake();
         if let Some(confirmed) = &mut self.confirmed {
-            (confirmed.exporter, confirmed.tickets) = (None, None);
+            confirmed.forget_secrets();
         }
         if let Some(attempt) = &mut self.attempt {
             attempt.failed(error);

@@ -32,6 +32,7 @@ pub enum Event<'a> {
         /// The key that protects it.
         key: KeyStage,
         /// The public-key objects in it. The rest of `len` is framing, names and negotiation.
+        /// On bare metal, none are listed for `ClientHello` and `Certificate`.
         fields: &'a [Field],
     },
     /// Application data was sent or received.

@@ -4,13 +4,14 @@ use kem_suite::{Entropy, Group, KeyShare};
 
 use crate::platform::entropy::Source;
 
-/// Only this crate's tests can replace the system's generator.
+/// Only this crate's tests can replace the platform's source.
 pub(crate) enum Randomness {
     System(Source),
     #[cfg(test)]
     Scripted(alloc::collections::VecDeque<u8>),
 }
 
+#[cfg(not(target_os = "none"))]
 impl Default for Randomness {
     fn default() -> Self {
         Self::System(Source::default())

@@ -29,8 +29,14 @@ impl Partial {
         // The buffer doubles, but not past the length in the header, which has been checked.
         let whole = HEADER_LEN + u32::from_be_bytes([0, high, middle, low]) as usize;
         let needed = start.len() + fragment.len();
+        // A device has one peer, and a small heap in which each step would leave a hole.
+        let wanted = if cfg!(target_os = "none") {
+            whole
+        } else {
+            2 * needed
+        };
         if needed > start.capacity() {
-            start.reserve_exact((2 * needed).min(whole).max(needed) - start.len());
+            start.reserve_exact(wanted.min(whole).max(needed) - start.len());
         }
         Messages::of(start, fragment)
     }

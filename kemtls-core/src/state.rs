@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 
+#[cfg(not(target_os = "none"))]
 use crate::client::TicketReceiver;
 use crate::context::Context;
 use crate::reassembly::Message;
@@ -33,6 +34,7 @@ pub(crate) struct Confirmed {
     pub(crate) peer: Option<PeerIdentity>,
     /// `None` after a failure.
     pub(crate) exporter: Option<ExporterSecret>,
+    #[cfg(not(target_os = "none"))]
     pub(crate) tickets: Option<Box<TicketReceiver>>,
     _evidence: FinishedMatched,
 }
@@ -48,8 +50,15 @@ impl Confirmed {
         Self {
             peer,
             exporter: Some(exporter),
+            #[cfg(not(target_os = "none"))]
             tickets: None,
             _evidence: evidence,
         }
+    }
+
+    pub(crate) fn forget_secrets(&mut self) {
+        self.exporter = None;
+        #[cfg(not(target_os = "none"))]
+        drop(self.tickets.take());
     }
 }

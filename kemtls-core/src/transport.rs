@@ -15,6 +15,12 @@ pub(crate) trait Transport {
     /// The messages that are to go out under the current write secret, for appending to.
     fn flight(&mut self) -> &mut Vec<u8>;
 
+    /// Sends the only message under the current write secret, which need not be copied to the flight.
+    fn send_alone(&mut self, message: &[u8]) -> Result<(), Error> {
+        self.flight().extend_from_slice(message);
+        Ok(())
+    }
+
     fn write_stage(&self) -> KeyStage;
 
     /// Whether this side has ended its sending.

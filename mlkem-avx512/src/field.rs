@@ -112,6 +112,20 @@ pub(crate) fn canonical(x: i16) -> i16 {
     r.wrapping_sub(sign.wrapping_mul(Q))
 }
 
+/// Equation 4.7. The division by q is a product with ⌈2³⁵/q⌉, exact for dividends below 2²³.
+#[inline(always)]
+pub(crate) fn compress(d: usize, x: i16) -> i16 {
+    const RECIPROCAL: u64 = (1u64 << 35).div_ceil(Q as u64);
+    let dividend = (u32::from(canonical(x).cast_unsigned()) << d) + const { Q as u32 / 2 };
+    ((u64::from(dividend) * RECIPROCAL) >> 35) as i16 & ((1 << d) - 1)
+}
+
+/// Equation 4.8.
+#[inline(always)]
+pub(crate) fn decompress(d: usize, y: i16) -> i16 {
+    ((i32::from(y) * i32::from(Q) + (1 << (d - 1))) >> d) as i16
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -165,12 +165,17 @@ fn encrypted_keys_pass_both_ways() {
 fn requests_pass_both_ways_and_no_extension_is_copied() {
     let scratch = Scratch::with_ca();
     let greedy = "-addext basicConstraints=critical,CA:TRUE -addext keyUsage=keyCertSign -addext extendedKeyUsage=codeSigning";
-    for (key, names) in [
+    for (key, names, key_usage) in [
         (
             "ML-DSA-44",
             "/CN=x -addext subjectAltName=DNS:DB.example.org",
+            &["digitalSignature"][..],
         ),
-        ("rsa:2048", "/O=x/CN=db.example.org"),
+        (
+            "rsa:2048",
+            "/O=x/CN=db.example.org",
+            &["digitalSignature", "keyEncipherment"],
+        ),
     ] {
         scratch.openssl(&format!(
             "req -new -newkey {key} -noenc -keyout db.key -out db.csr {greedy} -subj {names}"
@@ -179,10 +184,7 @@ fn requests_pass_both_ways_and_no_extension_is_copied() {
         scratch.ok("verify --cacert ca/root.pem --name db.example.org --key db.key db.pem");
         let leaf = scratch.inspect("db.pem");
         let usage = serde_json::json!([leaf["ca"], leaf["key_usage"], leaf["extended_key_usage"]]);
-        assert_eq!(
-            usage,
-            serde_json::json!([false, ["digitalSignature"], ["serverAuth"]])
-        );
+        assert_eq!(usage, serde_json::json!([false, key_usage, ["serverAuth"]]));
         assert_eq!(scratch.record("db.pem")["proof"], "signature");
     }
     scratch.ok("request --out ours --alg ML-DSA-65 db.example.org");

@@ -190,7 +190,7 @@ fn an_entry_leaves_after_one_crl_from_beyond_its_certificate_s_expiry() {
 
 #[test]
 #[ignore = "writes 260,000 files"]
-fn a_crl_that_is_too_large_to_read_replaces_none() {
+fn release_only_a_crl_that_is_too_large_to_read_replaces_none() {
     let scratch = Scratch::with_ca();
     scratch.ok("crl --dir ca --out ca.crl");
     for serial in 0..260_000 {

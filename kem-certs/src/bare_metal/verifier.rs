@@ -181,9 +181,9 @@ fn problem(kind: Kind) -> &'static str {
         Kind::WrongName => "is for another name",
         Kind::WrongPurpose => "is not for a server",
         Kind::WrongKeyUsage => "has a wrong key usage",
-        Kind::Revoked | Kind::RevocationUnknown => "may be revoked",
         Kind::ConstraintViolated => "violates a CA's constraints",
         Kind::UnsupportedKey => "is for a KEM that is not installed",
         Kind::InvalidKey => "has an invalid key",
+        _ => "is refused",
     }
 }

@@ -7,16 +7,17 @@ use core::cmp::Reverse;
 use core::fmt;
 
 use kem_certs::pki_types::CertificateDer;
-use kem_certs::{PublicKey, Purpose, Verifier};
+use kem_certs::{PublicKey, Verifier};
 use kem_suite::{Group, KeyAlgorithm, KeyShare};
 
+use super::full;
 use super::setbacks::Setbacks;
 use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::context::Context;
-use crate::identity::{Identity, is_kem, scheme_list};
+use crate::identity::{is_kem, scheme_list};
 use crate::msgs::EncodedCertificate;
 use crate::seams::Judge;
-use crate::{ChainVerifier, ConfigError, Error, KeyStore, Operation, SessionStore};
+use crate::{ChainVerifier, ConfigError, Error, KeyStore, Operation, Side};
 
 /// How a client lets servers authenticate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,8 +56,10 @@ pub(crate) struct ClientSettings {
     pub(crate) first_shares: Vec<Group>,
     pub(super) key_pool: bool,
     pub(super) verifier: Option<Arc<dyn Judge>>,
+    pub(super) full: full::Entry,
     pub(super) key_store: Option<Arc<dyn KeyStore>>,
-    pub(super) sessions: Option<Arc<dyn SessionStore>>,
+    #[cfg(not(target_os = "none"))]
+    pub(super) sessions: Option<Arc<dyn crate::SessionStore>>,
     pub(super) cached_chain: Option<CachedChain>,
     pub(super) setbacks: Setbacks,
 }
@@ -77,8 +80,8 @@ impl ClientSettings {
         let by_kem = identities
             .enumerate()
             .filter(|(_, own)| is_kem(own.key.algorithm()));
-        let fit = |own: &Identity| own.certified.fit(Purpose::Client, now, |_| true, |_| false);
-        Some(by_kem.min_by_key(|(_, own)| Reverse(fit(own)))?.0)
+        let best = by_kem.min_by_key(|(_, own)| Reverse(own.fit(Side::Client, None, now)));
+        Some(best?.0)
     }
 }
 
@@ -106,8 +109,10 @@ pub struct ClientConfigBuilder {
     small_first_hello: bool,
     without_key_pool: bool,
     verifier: Option<Arc<dyn Judge>>,
+    full: full::Entry,
     key_store: Option<Arc<dyn KeyStore>>,
-    sessions: Option<Arc<dyn SessionStore>>,
+    #[cfg(not(target_os = "none"))]
+    sessions: Option<Arc<dyn crate::SessionStore>>,
     cached_chain: Option<Vec<CertificateDer<'static>>>,
 }
 
@@ -115,6 +120,7 @@ impl ClientConfigBuilder {
     /// The roots, CRLs and algorithms that servers' chains are validated against.
     pub fn verifier(mut self, verifier: Verifier) -> Self {
         self.verifier = Some(Arc::new(verifier));
+        self.full = full::Entry::LINKED;
         self
     }
 
@@ -123,6 +129,7 @@ impl ClientConfigBuilder {
     /// A [hint](crate::Standing::Hint) is then used only with a chain that it accepts.
     pub fn chain_verifier(mut self, verifier: Arc<dyn ChainVerifier>) -> Self {
         self.verifier = Some(Arc::new(verifier));
+        self.full = full::Entry::LINKED;
         self
     }
 
@@ -139,12 +146,14 @@ impl ClientConfigBuilder {
     }
 
     /// Asks servers for tickets, keeps them in `store`, and resumes with them.
-    pub fn sessions(mut self, store: Arc<dyn SessionStore>) -> Self {
+    #[cfg(not(target_os = "none"))]
+    pub fn sessions(mut self, store: Arc<dyn crate::SessionStore>) -> Self {
         self.sessions = Some(store);
         self
     }
 
     /// How servers may authenticate. The default is by KEM only.
+    #[cfg(not(target_os = "none"))]
     pub fn authentication(mut self, authentication: Authentication) -> Self {
         self.authentication = authentication;
         self
@@ -153,6 +162,7 @@ impl ClientConfigBuilder {
     /// The chain that a signing server is known to send, so that it can send a hash instead.
     ///
     /// It must be in the server's order, and is validated like one that was received.
+    #[cfg(not(target_os = "none"))]
     pub fn cached_chain(mut self, chain: Vec<CertificateDer<'static>>) -> Self {
         self.cached_chain = Some(chain);
         self
@@ -182,6 +192,7 @@ impl ClientConfigBuilder {
     ///
     /// Turn it off in a virtual machine that may be cloned while it runs, or each clone would
     /// hand out the same keys.
+    #[cfg(not(target_os = "none"))]
     pub fn key_pool(mut self, on: bool) -> Self {
         self.without_key_pool = !on;
         self
@@ -227,7 +238,9 @@ impl ClientConfigBuilder {
             settings,
             key_pool: !self.without_key_pool,
             verifier: self.verifier,
+            full: self.full,
             key_store: self.key_store,
+            #[cfg(not(target_os = "none"))]
             sessions: self.sessions,
             cached_chain: self.cached_chain.map(CachedChain::new).transpose()?,
             setbacks: Setbacks::default(),

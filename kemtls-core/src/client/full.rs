@@ -3,10 +3,8 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
-use kem_certs::Purpose;
-
 use super::hello::Exchange;
-use super::{Handshake, MayAcknowledge, kem, signed};
+use super::{Handshake, MayAcknowledge, kem};
 use crate::context::{Context, MayWrite};
 use crate::identity::{ClaimedIdentity, Method, choose, is_kem};
 use crate::msgs::{CachedCertificate, CertificateRequest};
@@ -15,9 +13,29 @@ use crate::schedule::{HandshakeSecret, TrafficSecrets};
 use crate::state::{State, Transition, await_next};
 use crate::summary::Fact;
 use crate::transport::FirstUnder;
-use crate::{Error, MessageKind, Mode, Standing, StoredKey, Violation, auth};
+use crate::{Error, MessageKind, Mode, Side, Standing, StoredKey, Violation, auth};
 
-pub(super) fn begin(
+/// The way into a full handshake, so that a device links one only if it names a verifier.
+#[derive(Clone, Copy)]
+pub(super) struct Entry(
+    pub(super) fn(Handshake, Exchange, MayWrite, &mut Context<'_>) -> Transition,
+);
+
+impl Entry {
+    pub(super) const LINKED: Self = Self(begin);
+}
+
+impl Default for Entry {
+    fn default() -> Self {
+        if cfg!(target_os = "none") {
+            Self(|_, _, _, _| Err(Error::PinMismatch))
+        } else {
+            Self::LINKED
+        }
+    }
+}
+
+fn begin(
     mut handshake: Handshake,
     exchange: Exchange,
     may_write: MayWrite,
@@ -125,7 +143,12 @@ impl State for AwaitCertificate {
                 };
                 kem::begin(flight, secret, message.aligned()?, cx)
             }
-            Method::Signature => signed::begin(handshake, (secret, self.traffic), server, answer),
+            #[cfg(not(target_os = "none"))]
+            Method::Signature => {
+                super::signed::begin(handshake, (secret, self.traffic), server, answer)
+            }
+            #[cfg(target_os = "none")]
+            Method::Signature => Err(Error::KeyNotAccepted(algorithm)),
         }
     }
 }
@@ -167,7 +190,7 @@ impl AwaitCertificate {
         let of_this_kind = identities.filter(|(_, own)| Method::of(own.key.algorithm()) == method);
         let wishes = CertificateRequest::parse(request)?;
         Ok(
-            match choose(of_this_kind, &wishes, Purpose::Client, cx.unix_time()) {
+            match choose(of_this_kind, &wishes, Side::Client, cx.unix_time()) {
                 Some((identity, scheme)) => Answer::Certificate { identity, scheme },
                 None => Answer::NoCertificate,
             },
@@ -209,7 +232,7 @@ pub(super) fn update_key_store(
         return;
     };
     if let Some(stored) = &trust.stored_key
-        && stored.public_key().spki() != server.key.spki()
+        && *stored.public_key() != server.key
     {
         store.forget(&trust.server_name);
     }

@@ -9,7 +9,7 @@ use kem_suite::SharedSecret;
 
 use super::offer::{Offer, Shortcut};
 use super::trust::Trust;
-use super::{Attempt, Handshake, full, pdk, signed};
+use super::{Attempt, Handshake, pdk};
 use crate::context::Context;
 use crate::msgs::{HelloReply, HelloRetryRequest, ServerHello};
 use crate::reassembly::{Aligned, Message};
@@ -33,15 +33,17 @@ pub(crate) fn start(
     cx.report(Fact::ServerName(Some(&server_name)));
     let trust = Trust::new(config, server_name, cx)?;
     let offer = Offer::new(trust, !early_data.is_empty(), cx)?;
-    let session = offer.shortcut.parts().1;
-    let likely_suite = session.map_or(config.0.settings.cipher_suites[0], |session| session.suite);
+    let session_suite = offer.shortcut.session_suite();
+    let likely_suite = session_suite.unwrap_or(config.0.settings.cipher_suites[0]);
     let mut transcript = Transcript::new(likely_suite.hash());
     let hello = offer.encode(None, &mut transcript, cx)?;
     if let Some(limit) = cx.record_size_limit() {
         cx.announce(Intent::OwnRecordLimit(limit))?;
     }
     cx.announce(Intent::FirstHelloFollows)?;
-    cx.send_encoded(&hello);
+    cx.send_alone(&hello)?;
+    let has_other_hash = |suite: &CipherSuite| suite.hash() != likely_suite.hash();
+    let hello = Some(hello).filter(|_| config.0.settings.cipher_suites.iter().any(has_other_hash));
     offer.send_early_records(early_data, &mut transcript, cx)?;
     let attempt = offer.attempt(cx);
     let state = AwaitServerHello {
@@ -61,8 +63,13 @@ struct AwaitServerHello {
 }
 
 enum Round {
-    First { hello: Vec<u8> },
-    AfterRetry { suite: CipherSuite },
+    /// With the hello, if the server can pick a suite for which it must be hashed again.
+    First {
+        hello: Option<Vec<u8>>,
+    },
+    AfterRetry {
+        suite: CipherSuite,
+    },
 }
 
 /// What `ServerHello` has settled, for the mode that follows.
@@ -100,7 +107,7 @@ impl AwaitServerHello {
         let suite = CipherSuite::from_code(code).filter(|suite| offered.contains(suite));
         let suite = suite.ok_or(Violation::UnofferedChoice)?;
         match &self.round {
-            Round::First { hello } if suite.hash() != self.transcript.function() => {
+            Round::First { hello: Some(hello) } if suite.hash() != self.transcript.function() => {
                 self.transcript = Transcript::starting_with(suite.hash(), hello);
             }
             Round::AfterRetry { suite: promised } if *promised != suite => {
@@ -136,6 +143,7 @@ impl AwaitServerHello {
             Shortcut::StoredKey(stored) => {
                 (stored.early_identity, stored.early_data_time) = (None, None);
             }
+            #[cfg(not(target_os = "none"))]
             Shortcut::Ticket(session) if session.suite.hash() != suite.hash() => {
                 offer.shortcut = Shortcut::None;
             }
@@ -147,7 +155,7 @@ impl AwaitServerHello {
             .encode(retry.cookie, &mut transcript, cx)
             .map_err(|_| Violation::OversizedCookie)?;
         cx.announce(Intent::SecondHelloFollows)?;
-        cx.send_encoded(&hello);
+        cx.send_alone(&hello)?;
         await_next(Self {
             offer,
             transcript,
@@ -229,10 +237,11 @@ impl AwaitServerHello {
             Shortcut::StoredKey(stored) if hello.stored_key => {
                 pdk::begin(handshake, exchange, stored, hello.early_auth, cx)
             }
+            #[cfg(not(target_os = "none"))]
             Shortcut::Ticket(session) if hello.selected_ticket.is_some() => {
-                signed::resume(handshake, exchange, session, cx)
+                super::signed::resume(handshake, exchange, session, cx)
             }
-            _ => full::begin(handshake, exchange, may_write, cx),
+            _ => (handshake.trust.config.0.full.0)(handshake, exchange, may_write, cx),
         }
     }
 
@@ -241,18 +250,19 @@ impl AwaitServerHello {
         hello: &ServerHello<'_>,
         suite: CipherSuite,
     ) -> Result<(), Violation> {
-        let (stored, session) = self.offer.shortcut.parts();
+        let shortcut = &self.offer.shortcut;
+        let (stored, session_suite) = (shortcut.stored_key(), shortcut.session_suite());
         let early_auth = stored.is_some_and(|stored| stored.early_identity.is_some());
         let retried = matches!(self.round, Round::AfterRetry { .. });
         if (hello.stored_key && stored.is_none())
             || (hello.early_auth && !early_auth && !retried)
-            || (hello.selected_ticket.is_some() && session.is_none())
+            || (hello.selected_ticket.is_some() && session_suite.is_none())
         {
             return Err(Violation::UnsolicitedExtension);
         }
         let first_suite = suite == self.offer.trust.config.0.settings.cipher_suites[0];
         let ticket_fits =
-            |index| index == 0 && session.is_some_and(|s| s.suite.hash() == suite.hash());
+            |index| index == 0 && session_suite.map(CipherSuite::hash) == Some(suite.hash());
         match (!hello.early_auth || (early_auth && hello.stored_key && first_suite))
             && hello.selected_ticket.is_none_or(ticket_fits)
         {

@@ -9,8 +9,10 @@ mod hello;
 mod kem;
 mod offer;
 mod pdk;
+#[cfg(not(target_os = "none"))]
 mod session;
 mod setbacks;
+#[cfg(not(target_os = "none"))]
 mod signed;
 mod stored_key;
 mod trust;
@@ -22,12 +24,13 @@ use kem_certs::pki_types::ServerName;
 
 pub use config::{Authentication, ClientConfig, ClientConfigBuilder};
 pub(crate) use hello::start;
+#[cfg(not(target_os = "none"))]
 pub(crate) use session::TicketReceiver;
+#[cfg(not(target_os = "none"))]
 pub use session::{Session, SessionCache, SessionError, SessionStore};
 pub(crate) use setbacks::Attempt;
 pub use stored_key::{KeyStore, KeyStoreError, Standing, StoredKey};
 
-use self::session::Origin;
 use self::trust::Trust;
 use crate::context::Context;
 use crate::identity::Identity;
@@ -44,6 +47,17 @@ struct Handshake {
     trust: Trust,
     transcript: Transcript,
     sent_early_data: bool,
+}
+
+/// The handshake with certificates from which a session descends.
+#[derive(Clone)]
+struct Origin {
+    server_name: ServerName<'static>,
+    server: PeerIdentity,
+    client_fingerprint: Option<[u8; 32]>,
+    /// A client that has gained a credential since must not go on as anonymous.
+    had_credentials: bool,
+    authenticated_at_millis: u64,
 }
 
 /// The acknowledgements in `EncryptedExtensions` that a mode can take.
@@ -110,6 +124,7 @@ impl Handshake {
     }
 
     /// Ends the handshake. The transcript holds both `Finished` messages.
+    #[cfg_attr(target_os = "none", expect(unused_mut, unused_variables))]
     fn confirm(
         mut self,
         evidence: FinishedMatched,
@@ -123,15 +138,11 @@ impl Handshake {
         cx.report(Fact::ClientAlgorithm(own.map(|own| own.key.algorithm())));
         let server = Some(origin.server.clone());
         let mut confirmed = Confirmed::new(evidence, server, exporter, cx);
-        confirmed.tickets = config.sessions.clone().map(|store| {
+        #[cfg(not(target_os = "none"))]
+        if let Some(store) = config.sessions.clone() {
             let secret = main.into_resumption(&self.transcript.hash());
-            Box::new(TicketReceiver {
-                store,
-                origin,
-                secret,
-                room: TicketReceiver::MOST_TICKETS,
-            })
-        });
+            confirmed.tickets = Some(Box::new(TicketReceiver::new(store, origin, secret)));
+        }
         Ok(Next::Done(confirmed))
     }
 }

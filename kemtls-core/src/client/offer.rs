@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use kem_certs::pki_types::ServerName;
 use kem_suite::{Entropy, KeyShare, SharedSecret};
 
+#[cfg(not(target_os = "none"))]
 use super::Session;
 use super::setbacks::{Attempt, Tried};
 use super::trust::Trust;
@@ -14,10 +15,13 @@ use crate::context::{Context, MayWrite};
 use crate::msgs::{ClientOffer, HEADER_LEN, Outgoing, StoredAuthKey, TicketOffer};
 use crate::schedule::{EarlySecret, Transcript};
 use crate::summary::Fact;
-use crate::{Error, Misuse, PeerIdentity, Standing, Violation, auth};
+use crate::{CipherSuite, Error, Misuse, PeerIdentity, Standing, Violation, auth};
 
 /// The most that a stored key's ciphertext or a ticket may add to a one-packet hello.
 const ONE_PACKET_ALLOWANCE: usize = 1120;
+
+/// Room for all of a usual hello but its keys, so that writing it allocates once.
+const USUAL_REST_LEN: usize = 384;
 
 pub(super) struct Offer {
     pub(super) trust: Trust,
@@ -33,6 +37,7 @@ pub(super) struct Offer {
 pub(super) enum Shortcut {
     None,
     StoredKey(StoredKeyOffer),
+    #[cfg(not(target_os = "none"))]
     Ticket(Session),
 }
 
@@ -62,7 +67,7 @@ impl Offer {
         let shortcut = Shortcut::choose(&trust, has_early_data, cx)?;
         let random = cx.randomness().array()?;
         cx.report_client_random(&random);
-        let stored = shortcut.parts().0;
+        let stored = shortcut.stored_key();
         let sent_early_data = stored.is_some_and(|stored| stored.early_data_time.is_some());
         cx.report(Fact::Offered {
             stored_key: stored.is_some(),
@@ -94,6 +99,7 @@ impl Offer {
         let trust = &self.trust;
         let tried = match &self.shortcut {
             Shortcut::None => trust.is_paused.then_some(Tried::Without)?,
+            #[cfg(not(target_os = "none"))]
             Shortcut::Ticket(_) => Tried::Shortcut {
                 key: None,
                 early_records: false,
@@ -122,7 +128,7 @@ impl Offer {
         cx: &Context<'_>,
     ) -> Result<Vec<u8>, Error> {
         let config = &self.trust.config.0;
-        let (stored, session) = self.shortcut.parts();
+        let stored = self.shortcut.stored_key();
         let fingerprint = stored.map(|stored| stored.server.fingerprint());
         let offer = ClientOffer {
             random: &self.random,
@@ -149,21 +155,30 @@ impl Offer {
                 }),
             early_auth: stored.is_some_and(|stored| stored.early_identity.is_some()),
             early_data_time: stored.and_then(|stored| stored.early_data_time),
+            wants_tickets: false,
+            ticket: None,
+        };
+        #[cfg(not(target_os = "none"))]
+        let offer = ClientOffer {
             wants_tickets: config.sessions.is_some(),
-            ticket: session.map(|session| TicketOffer {
+            ticket: self.shortcut.session().map(|session| TicketOffer {
                 ticket: &session.ticket,
                 obfuscated_age: session.obfuscated_age(cx.unix_millis()),
                 binder: session.suite.hash().zeros(),
             }),
+            ..offer
         };
-        let mut hello = Vec::with_capacity(3 << 10);
+        let shares = self.key_shares.iter().map(|share| share.as_bytes().len());
+        let keys_len = shares.sum::<usize>() + stored.map_or(0, |stored| stored.ciphertext.len());
+        let mut hello = Vec::with_capacity(keys_len + USUAL_REST_LEN);
         offer.write(cx.dialect(), &mut hello);
         if hello.len() - HEADER_LEN > usize::from(u16::MAX) {
             return Err(Misuse::HelloTooLong.into());
         }
-        match session {
-            Some(session) => add_with_binder(&mut hello, session, transcript),
-            None => transcript.add(&hello),
+        match &self.shortcut {
+            #[cfg(not(target_os = "none"))]
+            Shortcut::Ticket(session) => add_with_binder(&mut hello, session, transcript),
+            _ => transcript.add(&hello),
         }
         Ok(hello)
     }
@@ -187,7 +202,7 @@ impl Offer {
         let hello_hash = transcript.hash();
         if let Some(index) = stored.early_identity {
             cx.write_with(early.early_handshake_traffic(&hello_hash))?;
-            cx.send_encoded(&settings.identities[index].certificate.message);
+            cx.send_alone(&settings.identities[index].certificate.message)?;
         }
         if stored.early_data_time.is_some() {
             cx.write_with(early.early_data_traffic(&hello_hash))?;
@@ -198,6 +213,7 @@ impl Offer {
 }
 
 /// RFC 9846 section 4.3.11.2.
+#[cfg(not(target_os = "none"))]
 fn add_with_binder(hello: &mut [u8], session: &Session, transcript: &mut Transcript) {
     let binder_len = session.suite.hash().len();
     let (covered, binders) = hello.split_at_mut(hello.len() - ClientOffer::binders_len(binder_len));
@@ -209,11 +225,26 @@ fn add_with_binder(hello: &mut [u8], session: &Session, transcript: &mut Transcr
 }
 
 impl Shortcut {
-    pub(super) fn parts(&self) -> (Option<&StoredKeyOffer>, Option<&Session>) {
+    pub(super) fn stored_key(&self) -> Option<&StoredKeyOffer> {
         match self {
-            Self::None => (None, None),
-            Self::StoredKey(stored) => (Some(stored), None),
-            Self::Ticket(session) => (None, Some(session)),
+            Self::StoredKey(stored) => Some(stored),
+            _ => None,
+        }
+    }
+
+    #[cfg(not(target_os = "none"))]
+    fn session(&self) -> Option<&Session> {
+        match self {
+            Self::Ticket(session) => Some(session),
+            _ => None,
+        }
+    }
+
+    pub(super) fn session_suite(&self) -> Option<CipherSuite> {
+        match self {
+            #[cfg(not(target_os = "none"))]
+            Self::Ticket(session) => Some(session.suite),
+            _ => None,
         }
     }
 
@@ -246,10 +277,14 @@ impl Shortcut {
                 early_data_time: (has_early_data && !one_packet).then(|| cx.unix_millis()),
             }));
         }
-        let session = config.sessions.as_ref();
-        let session = session.and_then(|store| store.take(&trust.server_name));
-        Ok(session
-            .filter(|session| fits(session.ticket.len()) && session.is_usable(trust, cx))
-            .map_or(Self::None, Self::Ticket))
+        #[cfg(not(target_os = "none"))]
+        if let Some(store) = &config.sessions
+            && let Some(session) = store.take(&trust.server_name)
+            && fits(session.ticket.len())
+            && session.is_usable(trust, cx)
+        {
+            return Ok(Self::Ticket(session));
+        }
+        Ok(Self::None)
     }
 }

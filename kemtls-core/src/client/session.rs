@@ -7,6 +7,7 @@ use core::fmt;
 
 use kem_certs::pki_types::ServerName;
 
+use super::Origin;
 use super::trust::Trust;
 use crate::context::Context;
 use crate::msgs::{NewSessionTicket, Put, Reader};
@@ -38,17 +39,6 @@ pub struct Session {
     age_add: u32,
     received_at_millis: u64,
     expires_at_millis: u64,
-}
-
-/// The handshake with certificates from which a session descends.
-#[derive(Clone)]
-pub(super) struct Origin {
-    pub(super) server_name: ServerName<'static>,
-    pub(super) server: PeerIdentity,
-    pub(super) client_fingerprint: Option<[u8; 32]>,
-    /// A client that has gained a credential since must not go on as anonymous.
-    pub(super) had_credentials: bool,
-    pub(super) authenticated_at_millis: u64,
 }
 
 /// Why bytes are not a [`Session`].
@@ -161,15 +151,28 @@ impl fmt::Debug for Session {
 
 /// Turns the tickets of a confirmed connection into sessions.
 pub(crate) struct TicketReceiver {
-    pub(super) store: Arc<dyn SessionStore>,
-    pub(super) origin: Origin,
-    pub(super) secret: ResumptionSecret,
+    store: Arc<dyn SessionStore>,
+    origin: Origin,
+    secret: ResumptionSecret,
     /// How many more tickets are kept, since each may cost the store a write.
-    pub(super) room: u8,
+    room: u8,
 }
 
 impl TicketReceiver {
-    pub(super) const MOST_TICKETS: u8 = 16;
+    const MOST_TICKETS: u8 = 16;
+
+    pub(super) fn new(
+        store: Arc<dyn SessionStore>,
+        origin: Origin,
+        secret: ResumptionSecret,
+    ) -> Self {
+        Self {
+            store,
+            origin,
+            secret,
+            room: Self::MOST_TICKETS,
+        }
+    }
 
     pub(crate) fn keep(&mut self, ticket: &NewSessionTicket<'_>, cx: &Context<'_>) {
         let Some(room) = self.room.checked_sub(1) else {

@@ -35,18 +35,23 @@ enum Pause {
 impl Setbacks {
     /// Whether a handshake with this server should go without a shortcut.
     pub(super) fn pauses(&self, server_name: &ServerName<'_>, now_millis: u64) -> bool {
-        self.0.lock().iter().any(|setback| {
+        let is_pause = |setback: &Setback| {
             setback.server_name == *server_name
                 && match setback.pause {
                     Pause::UntilConfirmed => true,
                     Pause::ForAnHour => setback.at_millis.abs_diff(now_millis) < PAUSE_MILLIS,
                     Pause::Over => false,
                 }
-        })
+        };
+        self.0.with(|list| list.iter().any(is_pause))
     }
 
     fn record(&self, attempt: &Attempt, confirmed: bool) {
-        let mut list = self.0.lock();
+        self.0
+            .with(|list| Self::record_in(list, attempt, confirmed));
+    }
+
+    fn record_in(list: &mut Vec<Setback>, attempt: &Attempt, confirmed: bool) {
         let is_known = |setback: &Setback| setback.server_name == attempt.server_name;
         let known = list.iter().position(is_known).map(|at| list.remove(at));
         let (at_millis, pause) = match (attempt.tried, confirmed, known) {

@@ -4,8 +4,7 @@ use alloc::boxed::Box;
 
 use super::full::{Answer, update_key_store};
 use super::hello::Exchange;
-use super::session::Origin;
-use super::{Handshake, MayAcknowledge, Session};
+use super::{Handshake, MayAcknowledge, Origin, Session};
 use crate::context::{Context, MayWrite};
 use crate::identity::ClaimedIdentity;
 use crate::reassembly::Message;

@@ -4,8 +4,8 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::fmt;
 
+use kem_certs::PublicKey;
 use kem_certs::pki_types::{CertificateDer, ServerName, UnixTime};
-use kem_certs::{CertificateInfo, PublicKey};
 use kem_suite::KemPublicKey;
 
 use crate::PeerIdentity;
@@ -101,6 +101,7 @@ impl StoredKey {
     }
 
     /// The key in `leaf`, with its chain.
+    #[cfg(not(target_os = "none"))]
     pub fn from_chain(
         standing: Standing,
         leaf: CertificateDer<'static>,
@@ -112,11 +113,13 @@ impl StoredKey {
     }
 
     pub(super) fn new(standing: Standing, key: PublicKey, chain: Chain) -> Self {
-        // Of the other standings, one never expires and the other is validated in full.
-        let hinted_leaf = chain.first().filter(|_| standing == Standing::Hint);
-        let leaf = hinted_leaf.and_then(|leaf| CertificateInfo::of(leaf).ok());
         let inner = Arc::new(Inner {
-            not_after: leaf.map(|leaf| leaf.not_after),
+            // Of the other standings, one never expires and the other is validated in full.
+            #[cfg(not(target_os = "none"))]
+            not_after: (chain.first().filter(|_| standing == Standing::Hint))
+                .and_then(|leaf| Some(kem_certs::CertificateInfo::of(leaf).ok()?.not_after)),
+            #[cfg(target_os = "none")]
+            not_after: None,
             standing,
             prepared: Lock::default(),
             identity: PeerIdentity::new(&key, chain),
@@ -161,8 +164,8 @@ impl StoredKey {
     /// `None` for a signing key, which can be a pin but gives no PDK handshake.
     pub(super) fn prepared(&self) -> Option<KemPublicKey> {
         let key = self.inner.key.as_kem()?;
-        let mut prepared = self.inner.prepared.lock();
-        Some(prepared.get_or_insert_with(|| key.prepared()).clone())
+        let prepare = |slot: &mut Option<_>| slot.get_or_insert_with(|| key.prepared()).clone();
+        Some(self.inner.prepared.with(prepare))
     }
 
     /// Who a server is once it has proved that it holds this key.
@@ -174,6 +177,13 @@ impl StoredKey {
         self.inner
             .not_after
             .is_some_and(|not_after| not_after < now)
+    }
+}
+
+/// One key for every server name.
+impl KeyStore for StoredKey {
+    fn get(&self, _: &ServerName<'_>, _: Time) -> Result<Option<StoredKey>, KeyStoreError> {
+        Ok(Some(self.clone()))
     }
 }
 

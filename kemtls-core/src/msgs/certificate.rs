@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use kem_certs::pki_types::CertificateDer;
 
 use super::extensions as ext;
-use super::{Codes, Items, MessageKind, Outgoing, Put, Reader};
+use super::{Codes, HEADER_LEN, Items, MessageKind, Outgoing, Put, Reader};
 use crate::platform::crypto;
 use crate::schedule::HashFunction;
 use crate::{ConfigError, Dialect, Error, Limits, Violation};
@@ -64,7 +64,8 @@ pub(crate) struct EncodedCertificate {
 
 impl EncodedCertificate {
     pub(crate) fn new(chain: &[CertificateDer<'_>]) -> Result<Self, ConfigError> {
-        let mut message = Vec::new();
+        let entries_len: usize = chain.iter().map(|der| 3 + der.len() + 2).sum();
+        let mut message = Vec::with_capacity(HEADER_LEN + 1 + 3 + entries_len);
         Certificate(chain).write(Dialect::Draft, &mut message);
         if message.len() >= 1 << 24 {
             return Err(ConfigError::ChainTooLong);
@@ -178,6 +179,9 @@ pub(super) fn write_schemes(for_leaf: &[u16], for_chain: &[u16], out: &mut Vec<u
         (ext::SIGNATURE_ALGORITHMS, for_leaf),
         (ext::SIGNATURE_ALGORITHMS_CERT, for_chain),
     ] {
-        out.put_extension(extension, |out| out.put_codes::<2>(schemes.iter().copied()));
+        // A device with only a pin checks no certificate's signature.
+        if !schemes.is_empty() {
+            out.put_extension(extension, |out| out.put_codes::<2>(schemes.iter().copied()));
+        }
     }
 }

@@ -193,6 +193,12 @@ pub(crate) trait Put {
     }
 }
 
+/// Writes the length of the rest into the first `width` bytes.
+fn fill_prefix(vector: &mut [u8], width: usize) {
+    let len = ((vector.len() - width) as u32).to_be_bytes();
+    vector[..width].copy_from_slice(&len[4 - width..]);
+}
+
 impl Put for Vec<u8> {
     fn put_u16(&mut self, value: u16) {
         self.extend_from_slice(&value.to_be_bytes());
@@ -202,8 +208,7 @@ impl Put for Vec<u8> {
         self.extend_from_slice(&[0; N]);
         let start = self.len();
         contents(self);
-        let len = ((self.len() - start) as u32).to_be_bytes();
-        self[start - N..start].copy_from_slice(&len[4 - N..]);
+        fill_prefix(&mut self[start - N..], N);
     }
 
     fn put_bytes<const N: usize>(&mut self, bytes: &[u8]) {

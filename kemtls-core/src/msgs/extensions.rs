@@ -1,5 +1,7 @@
 //! Extension numbers, and the walk over a message's extensions (RFC 9846 section 4.3).
 
+use alloc::collections::BinaryHeap;
+
 use super::Reader;
 use crate::{Error, Limits, Violation};
 
@@ -49,14 +51,23 @@ pub(super) fn walk<'a>(
     message: &mut Reader<'a>,
     mut visit: impl FnMut(u16, &mut Reader<'a>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut seen = message.list::<2, _>(|list| {
+    walk_with(message, &mut visit)
+}
+
+/// One copy of the code serves every message.
+fn walk_with<'a>(
+    message: &mut Reader<'a>,
+    visit: &mut dyn FnMut(u16, &mut Reader<'a>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let seen = message.list::<2, _>(|list| {
         let extension = list.u16()?;
         let mut contents = list.nested::<2>()?;
         visit(extension, &mut contents)?;
         contents.finish()?;
         Ok(extension)
     })?;
-    seen.sort_unstable();
+    // A heap sort is a tenth of the code of the slice's own, which counts on a device.
+    let seen = BinaryHeap::from(seen).into_sorted_vec();
     match seen.windows(2).any(|pair| pair[0] == pair[1]) {
         true => Err(Violation::DuplicateExtension.into()),
         false => Ok(()),

@@ -2,14 +2,13 @@
 
 use alloc::vec::Vec;
 
-use kem_certs::CertificateSizes;
-
 use super::{
     Certificate, CertificateVerify, ClientHello, HelloReply, KemEncapsulation, MessageKind,
 };
 use crate::{Field, FieldKind, Limits};
 
 /// The exact kind of a message, and its fields. One that does not parse has none.
+#[cfg_attr(target_os = "none", expect(unused_variables))]
 pub(crate) fn describe(
     kind: MessageKind,
     body: &[u8],
@@ -18,6 +17,7 @@ pub(crate) fn describe(
     let mut fields = Vec::new();
     let mut add = |kind, len| fields.push(Field { kind, len });
     match kind {
+        #[cfg(not(target_os = "none"))]
         MessageKind::ClientHello => {
             if let Ok(hello) = ClientHello::parse(body) {
                 for (_, share) in hello.key_shares.iter() {
@@ -35,13 +35,15 @@ pub(crate) fn describe(
             Ok(HelloReply::Retry(_)) => return (MessageKind::HelloRetryRequest, fields),
             Err(_) => {}
         },
+        #[cfg(not(target_os = "none"))]
         MessageKind::Certificate => {
             let chain = Certificate::parse(body, limits).unwrap_or_default();
-            for sizes in chain.iter().flat_map(CertificateSizes::of) {
+            for sizes in chain.iter().flat_map(kem_certs::CertificateSizes::of) {
                 add(FieldKind::CertificateKey, sizes.public_key());
                 add(FieldKind::CertificateSignature, sizes.signature());
             }
         }
+        #[cfg(not(target_os = "none"))]
         MessageKind::CertificateVerify => {
             if let Ok(verify) = CertificateVerify::parse(body) {
                 add(FieldKind::HandshakeSignature, verify.signature.len());

@@ -106,11 +106,21 @@ impl MessageKind {
 
 impl fmt::Display for MessageKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::KemEncapsulation => f.pad("KEMEncapsulation"),
-            Self::Unknown(code) => f.pad(&format!("message type {code}")),
-            other => f.pad(&format!("{other:?}")),
-        }
+        f.pad(match self {
+            Self::ClientHello => "ClientHello",
+            Self::ServerHello => "ServerHello",
+            Self::HelloRetryRequest => "HelloRetryRequest",
+            Self::NewSessionTicket => "NewSessionTicket",
+            Self::EndOfEarlyData => "EndOfEarlyData",
+            Self::EncryptedExtensions => "EncryptedExtensions",
+            Self::Certificate => "Certificate",
+            Self::CertificateRequest => "CertificateRequest",
+            Self::CertificateVerify => "CertificateVerify",
+            Self::Finished => "Finished",
+            Self::KeyUpdate => "KeyUpdate",
+            Self::KemEncapsulation => "KEMEncapsulation",
+            Self::Unknown(code) => return f.pad(&format!("message type {code}")),
+        })
     }
 }
 

@@ -16,8 +16,9 @@ use crate::summary::Fact;
 use crate::transport::{FirstUnder, Intent, Transport};
 use crate::{Alert, Error, Event, KeyStage, Limits, Misuse, Violation};
 
-/// Room for a message with one ML-KEM ciphertext, so that writing it allocates once.
-const USUAL_MESSAGE_LEN: usize = 1792;
+/// Room for a message with one ML-KEM ciphertext, so that writing it allocates once. A device
+/// would rather allocate twice.
+const USUAL_MESSAGE_LEN: usize = if cfg!(target_os = "none") { 0 } else { 1792 };
 
 #[derive(Default)]
 pub(crate) struct Records {
@@ -234,6 +235,10 @@ impl Transport for Records {
             self.outgoing.flight.reserve(USUAL_MESSAGE_LEN);
         }
         &mut self.outgoing.flight
+    }
+
+    fn send_alone(&mut self, message: &[u8]) -> Result<(), Error> {
+        self.seal_after_flight(ContentType::Handshake, message)
     }
 
     fn write_stage(&self) -> KeyStage {

@@ -42,6 +42,7 @@ pub(crate) trait OwnKey: Send + Sync {
         context: &[u8],
     ) -> Result<SharedSecret, Error>;
 
+    #[cfg(not(target_os = "none"))]
     fn sign(&self, scheme: u16, message: &[u8]) -> Result<Vec<u8>, Error>;
 }
 
@@ -61,6 +62,7 @@ impl OwnKey for PrivateKey {
             .map_err(|error| Error::from_kem(error, Violation::BadEncapsulation))
     }
 
+    #[cfg(not(target_os = "none"))]
     fn sign(&self, scheme: u16, message: &[u8]) -> Result<Vec<u8>, Error> {
         let key = self
             .as_signing()
@@ -91,6 +93,7 @@ impl OwnKey for External {
             .map_err(|error| Error::ExternalKey(Refusal::new(error)))
     }
 
+    #[cfg(not(target_os = "none"))]
     fn sign(&self, scheme: u16, message: &[u8]) -> Result<Vec<u8>, Error> {
         let signature = self.1.sign(scheme, message).map_err(Error::ExternalKey)?;
         if !(1..=usize::from(u16::MAX)).contains(&signature.len()) {

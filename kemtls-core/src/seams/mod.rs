@@ -3,6 +3,7 @@
 //! Behind each public trait is a private one that the library's own type implements too. So the
 //! states see no difference, and a program links only the implementations that it names.
 
+#[cfg(not(target_os = "none"))]
 mod chooser;
 mod key;
 mod verifier;
@@ -13,6 +14,7 @@ use core::error;
 
 use kem_certs::VerifyError;
 
+#[cfg(not(target_os = "none"))]
 pub use chooser::{CredentialChooser, HelloInfo};
 pub use key::ExternalKey;
 pub(crate) use key::{External, OwnKey};

@@ -64,6 +64,29 @@ pub(crate) trait Judge: Send + Sync {
     fn algorithms(&self) -> Vec<SignatureAlgorithm>;
 }
 
+/// A device's verifier is only for servers, and has neither a cache nor CRLs.
+#[cfg(target_os = "none")]
+impl Judge for Verifier {
+    fn judge(
+        &self,
+        chain: &[CertificateDer<'_>],
+        server_name: Option<&ServerName<'_>>,
+        now: UnixTime,
+    ) -> Result<PublicKey, Error> {
+        let name = server_name.ok_or(crate::Misuse::NoTrust)?;
+        Ok(self.verify_server(chain, name, now)?.public_key().clone())
+    }
+
+    fn may_revoke(&self) -> bool {
+        false
+    }
+
+    fn algorithms(&self) -> Vec<SignatureAlgorithm> {
+        self.signature_algorithms().to_vec()
+    }
+}
+
+#[cfg(not(target_os = "none"))]
 impl Judge for Verifier {
     fn judge(
         &self,

@@ -4,7 +4,6 @@ use alloc::borrow::Cow;
 use alloc::sync::Arc;
 use kem_certs::pki_types::ServerName;
 
-use kem_certs::Purpose;
 use kem_suite::Group;
 
 use super::config::ServerSettings;
@@ -13,7 +12,7 @@ use crate::identity::{Identity, choose, is_kem};
 use crate::msgs::ClientHello;
 use crate::seams::OwnKey;
 use crate::transport::Intent;
-use crate::{CipherSuite, Error, HelloInfo, Incompatibility, Limits, Violation};
+use crate::{CipherSuite, Error, HelloInfo, Incompatibility, Limits, Side, Violation};
 
 pub(super) fn server_name(hello: &ClientHello<'_>) -> Result<Option<ServerName<'static>>, Error> {
     match hello.extras.server_name.map(ServerName::try_from) {
@@ -138,7 +137,7 @@ impl Terms<'_, '_> {
     pub(super) fn credential(&self, cx: &Context<'_>) -> Result<(&Identity, u16), Error> {
         let wishes = &self.hello.extras.wishes;
         wishes.schemes.ok_or(Violation::MissingExtension)?;
-        let chosen = choose(self.credentials(), wishes, Purpose::Server, cx.unix_time());
+        let chosen = choose(self.credentials(), wishes, Side::Server, cx.unix_time());
         let (index, scheme) = chosen.ok_or(Incompatibility::Authentication)?;
         Ok((&self.identities[index], scheme))
     }

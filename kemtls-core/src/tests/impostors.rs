@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kem_certs::PrivateKey;
 
-use super::{Hint, pki, settle, start};
+use super::{hint, pki, settle, start};
 use crate::config::Settings;
 use crate::{Alert, Authentication, ClientConfig, Error, ServerConfig};
 
@@ -20,7 +20,7 @@ fn mutual(algorithm: &str, pdk: bool) -> (ClientConfig, ServerConfig) {
         .verifier(verifier.clone())
         .credential(theirs);
     if pdk {
-        client = client.key_store(Hint::new(own.key().public_key()));
+        client = client.key_store(hint(own.key().public_key()));
     }
     let server = ServerConfig::builder()
         .credential(own)

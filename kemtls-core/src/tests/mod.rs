@@ -14,9 +14,7 @@ use kem_suite::SignatureAlgorithm;
 use serde_json::Value;
 
 use crate::record::{ContentType, Record, RecordCipher};
-use crate::{
-    ClientConfig, Connection, ConnectionOptions, KeyStore, ServerConfig, Standing, StoredKey,
-};
+use crate::{ClientConfig, Connection, ConnectionOptions, ServerConfig, Standing, StoredKey};
 
 fn bytes(hex: &Value) -> Vec<u8> {
     hex::decode(hex.as_str().unwrap()).unwrap()
@@ -44,22 +42,8 @@ fn open(cipher: &mut RecordCipher, wire: &[u8]) -> (u8, Vec<u8>) {
     (content.content_type as u8, body[..content.len].to_vec())
 }
 
-struct Hint(StoredKey);
-
-impl Hint {
-    fn new(key: &kem_certs::PublicKey) -> std::sync::Arc<Self> {
-        Self(StoredKey::from_key(Standing::Hint, key.clone())).into()
-    }
-}
-
-impl KeyStore for Hint {
-    fn get(
-        &self,
-        _: &kem_certs::pki_types::ServerName<'_>,
-        _: SystemTime,
-    ) -> Result<Option<StoredKey>, crate::KeyStoreError> {
-        Ok(Some(self.0.clone()))
-    }
+fn hint(key: &kem_certs::PublicKey) -> std::sync::Arc<StoredKey> {
+    StoredKey::from_key(Standing::Hint, key.clone()).into()
 }
 
 /// A server's and a client's credential, and a verifier for both.

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Hint, pki};
+use super::{hint, pki};
 use crate::context::Endpoint;
 use crate::machine::Machine;
 use crate::random::Randomness;
@@ -126,7 +126,7 @@ fn every_kind_of_handshake_runs_without_records() {
             .verifier(verifier.clone())
             .credential(theirs);
         if mode == Mode::KemtlsPdk {
-            client = client.key_store(Hint::new(own.key().public_key()));
+            client = client.key_store(hint(own.key().public_key()));
         }
         let client = client.authentication(Authentication::Any).build().unwrap();
         let server = ServerConfig::builder()

@@ -10,7 +10,7 @@ use kem_certs::{Credential, PrivateKey, Verifier};
 use kem_suite::{AuthKem, Group, KeyAlgorithm};
 use serde_json::Value;
 
-use super::{Hint, bytes, read_json, take_output};
+use super::{bytes, hint, read_json, take_output};
 use crate::msgs::{Certificate, ClientHello};
 use crate::random::Randomness;
 use crate::{
@@ -171,7 +171,7 @@ impl Trace {
             builder = builder.credential(credential);
         }
         if hello.extras.stored_key.is_some() {
-            builder = builder.key_store(Hint::new(self.key("stored").public_key()));
+            builder = builder.key_store(hint(self.key("stored").public_key()));
         }
         let mut config = builder.build().unwrap();
         let inner = Arc::get_mut(&mut config.0).unwrap();

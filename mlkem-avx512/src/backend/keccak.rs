@@ -45,9 +45,18 @@ pub(super) fn permute(state: &mut Sponge) {
     let (words, _) = state.0.as_chunks_mut();
     let mut a: [u64; 25] = core::array::from_fn(|i| u64::from_le_bytes(words[i]));
     let mut b = [0; 25];
-    for [first, second] in ROUND_CONSTANTS.as_chunks().0 {
-        round(&a, &mut b, *first);
-        round(&b, &mut a, *second);
+    if cfg!(target_os = "none") {
+        // One copy of the round, for a device's flash.
+        let (mut from, mut to) = (&mut a, &mut b);
+        for constant in &ROUND_CONSTANTS {
+            round(from, to, *constant);
+            (from, to) = (to, from);
+        }
+    } else {
+        for [first, second] in ROUND_CONSTANTS.as_chunks().0 {
+            round(&a, &mut b, *first);
+            round(&b, &mut a, *second);
+        }
     }
     for (bytes, word) in words.iter_mut().zip(a) {
         *bytes = word.to_le_bytes();

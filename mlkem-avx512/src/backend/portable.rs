@@ -3,7 +3,8 @@
 use super::keccak;
 use super::kernels::{Implementation, SHAKE128_RATE, Sponge, UNIFORM_ROOM, with_bits};
 use crate::field::{
-    Factor, INVERSE_128, Q, R, ZETAS, barrett_reduce, canonical, gamma, montgomery_reduce, product,
+    self, Factor, INVERSE_128, Q, R, ZETAS, barrett_reduce, canonical, gamma, montgomery_reduce,
+    product,
 };
 use crate::params::{Bits, MAX_K, POLY_LEN};
 use crate::poly::{N, NttPoly, Poly};
@@ -195,23 +196,19 @@ fn inverse_layer<const LEN: usize, const REDUCE: bool>(f: &mut [i16; N]) {
     }
 }
 
-/// Equation 4.7. The division by q is a product with ⌈2³⁵/q⌉, exact for dividends below 2²³.
 fn compress<const D: usize>(f: &Poly, out: &mut [u8]) {
-    const RECIPROCAL: u64 = (1u64 << 35).div_ceil(Q as u64);
     let mut rounded = Secret(Poly::ZERO);
     for (y, x) in rounded.0.0.iter_mut().zip(&f.0) {
-        let dividend = (u32::from(canonical(*x).cast_unsigned()) << D) + const { Q as u32 / 2 };
-        *y = ((u64::from(dividend) * RECIPROCAL) >> 35) as i16 & ((1 << D) - 1);
+        *y = field::compress(D, *x);
     }
     byte_encode::<D>(&rounded.0.0, out);
 }
 
-/// Equation 4.8.
 fn decompress<const D: usize>(bytes: &[u8], out: &mut Poly) {
     byte_decode::<D>(bytes, &mut out.0);
     // For d = 1 the compiler would otherwise see a choice between two values, and might branch.
     for y in &mut core::hint::black_box(out).0 {
-        *y = ((i32::from(*y) * i32::from(Q) + (1 << (D - 1))) >> D) as i16;
+        *y = field::decompress(D, *y);
     }
 }
 

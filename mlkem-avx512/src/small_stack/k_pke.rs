@@ -1,5 +1,6 @@
 //! K-PKE (FIPS 203, section 5), a row at a time. A name that ends in `_hat` is in the NTT domain.
 
+use super::encoding::{compress, decompress};
 use super::sampling::{g, sample_ntt, sample_poly_cbd};
 use crate::Error;
 use crate::backend::{Implementation, Portable};
@@ -36,7 +37,7 @@ pub(super) fn key_gen(params: Params, d: &[u8; 32], ek: &mut [u8], dk: &mut [u8]
 pub(super) fn encrypt(params: Params, ek: &[u8], m: &[u8; 32], r: &[u8; 32], c: &mut [u8]) {
     let Params { k, eta1, du, dv } = params;
     let (c1, c2) = c.split_at_mut(k * du.poly_len());
-    let mut y_hat = Secret([NttPoly::ZERO; MAX_K]);
+    let mut y_hat = const { Secret([NttPoly::ZERO; MAX_K]) };
     for i in 0..k {
         sample_transformed(eta1, r, i, &mut y_hat[i]);
     }
@@ -49,7 +50,7 @@ pub(super) fn encrypt(params: Params, ek: &[u8], m: &[u8; 32], r: &[u8; 32], c: 
             &|j, a_hat| sample_ntt(rho(ek), i, j, a_hat),
             &mut sum,
         );
-        Portable.compress(du, &sum, &mut c1[i * du.poly_len()..][..du.poly_len()]);
+        compress(du, &sum, &mut c1[i * du.poly_len()..][..du.poly_len()]);
     }
     // v = NTT⁻¹(t̂ᵀ ∘ ŷ) + e₂ + μ
     sample_poly_cbd(Eta::Two, r, 2 * k, &mut sum);
@@ -59,19 +60,20 @@ pub(super) fn encrypt(params: Params, ek: &[u8], m: &[u8; 32], r: &[u8; 32], c: 
         &mut sum,
     );
     let mut mu = Secret(Poly::ZERO);
-    Portable.decompress(Bits::One, m, &mut mu);
+    decompress(Bits::One, m, &mut mu);
     add_to(&mut sum.0.0, &mu.0.0);
-    Portable.compress(dv, &sum, c2);
+    compress(dv, &sum, c2);
 }
 
-/// K-PKE.Decrypt, Algorithm 15.
+/// K-PKE.Decrypt, Algorithm 15. Its frame is gone before the encryption that follows needs one.
+#[inline(never)]
 pub(super) fn decrypt(params: Params, dk: &[u8], c: &[u8]) -> Secret<[u8; 32]> {
     let Params { k, du, dv, .. } = params;
     let (c1, c2) = c.split_at(k * du.poly_len());
     let mut u_hat = [NttPoly::ZERO; MAX_K];
     let (mut w, mut mask) = (Secret(Poly::ZERO), Secret(Poly::ZERO));
     for i in 0..k {
-        Portable.decompress(du, &c1[i * du.poly_len()..][..du.poly_len()], &mut w);
+        decompress(du, &c1[i * du.poly_len()..][..du.poly_len()], &mut w);
         Portable.ntt(&w, &mut u_hat[i]);
     }
     // w = v − NTT⁻¹(ŝᵀ ∘ NTT(u))
@@ -80,10 +82,10 @@ pub(super) fn decrypt(params: Params, dk: &[u8], c: &[u8]) -> Secret<[u8; 32]> {
         &|j, s_hat| _ = byte_decode_12(dk, j, s_hat),
         &mut mask,
     );
-    Portable.decompress(dv, c2, &mut w);
+    decompress(dv, c2, &mut w);
     subtract_from(&mut w.0.0, &mask.0.0);
     let mut m = Secret([0; 32]);
-    Portable.compress(Bits::One, &w, &mut *m);
+    compress(Bits::One, &w, &mut *m);
     m
 }
 

@@ -16,6 +16,7 @@
 //! # Ok::<(), mlkem_avx512::Error>(())
 //! ```
 
+mod encoding;
 mod k_pke;
 mod sampling;
 

@@ -15,4 +15,9 @@ impl<T> Lock<T> {
     pub(crate) fn lock(&self) -> impl DerefMut<Target = T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// The form that bare metal has too.
+    pub(crate) fn with<R>(&self, run: impl FnOnce(&mut T) -> R) -> R {
+        run(&mut self.lock())
+    }
 }
