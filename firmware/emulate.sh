@@ -84,8 +84,8 @@ emulate() {
         slots+=(-device "loader,file=$file,addr=$address,force-raw=on")
         ((address += 8 << 10))
     done
-    timeout 120 qemu-system-arm -machine mps2-an386 -display none -monitor none -nic none \
-        -semihosting -serial "$2" -kernel "$1" "${slots[@]}" 2> >(grep -v 'has no peer' >&2)
+    timeout 120 qemu-system-arm -machine mps2-an386 -display none -monitor none -nic user,restrict=on \
+        -semihosting -serial "$2" -kernel "$1" "${slots[@]}"
 }
 
 # measure CLIENT LEVEL PKI [mutual]: one connection to a new server, as a JSON object.

@@ -33,7 +33,6 @@ echo "firmware: every client echoes, and the full one also under the default CA"
 refused() {
     local status=0
     emulate "$work/$2-1.elf" "$3" "$4" < /dev/null > /dev/null 2> "$work/error" || status=$?
-    wait $!
     [[ $status == 1 ]] && grep "^error: .*$1" "$work/error" ||
         fail "expected \"$1\", found status $status and: $(cat "$work/error")"
 }

@@ -60,11 +60,12 @@ fn loads() -> Vec<Load> {
         Flood::established(Side::Client).data(KeyStage::Application, len, record_len)
     }
     let at_once = |shape, largest| Load::receiving(shape, largest, usize::MAX, 0);
+    // Past 16 KiB each read also visits the budget, so every size starts beyond that.
     let hello: Shape = ("a hello in one-byte reads", |len| {
-        Flood::hello_of(1000 + len, FULL)
+        Flood::hello_of(18_000 + len, FULL)
     });
     let mut loads = vec![
-        Load::receiving(hello, 60_000, 1, 0),
+        Load::receiving(hello, 14_000, 1, 0),
         at_once(
             ("a hello in one-byte records", |len| {
                 Flood::hello_of(1000 + len, 1)

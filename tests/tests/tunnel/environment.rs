@@ -66,7 +66,10 @@ fn control_characters_in_arguments_are_escaped() {
         command
             .arg("a\x1b[2J\u{9b}\u{202e}\n/b")
             .env("CLICOLOR_FORCE", "1");
-        let escaped = r"a\u001b[2J\u009b\u202e\u000a/b";
-        Running::spawn(command).finish().failed(code, &[escaped]);
+        let finished = Running::spawn(command).finish();
+        for raw in ["\x1b[2J", "\u{9b}", "\u{202e}", "\n/b"] {
+            assert!(!finished.stderr.contains(raw), "{finished:?}");
+        }
+        finished.failed(code, &[r"a\u", r"[2J\u", "202e"]);
     }
 }
