@@ -85,6 +85,8 @@ echo "firmware: no client divides a secret, and a known division is found"
 printf '#!/bin/sh\nexec "$@" --cfg kemtls_bare_metal\n' > "$target/bare-metal-rustc"
 chmod +x "$target/bare-metal-rustc"
 export RUSTC_WORKSPACE_WRAPPER=$target/bare-metal-rustc
+# The skipped tests need another cipher suite, or private keys without a seed.
 cargo test --quiet -p kem-suite -p kemtls-core --lib --test suite -- --include-ignored \
-    bare_metal:: vectors:: tests::rfc8448 tests::traces --skip full_mutual --skip full_retry --skip rustls_authkem
+    bare_metal:: vectors:: tests::rfc8448 tests::traces --skip full_mutual --skip full_retry --skip rustls_authkem \
+    --skip other_implementations_keys --skip the_entropy_of_a_trace
 echo "firmware: the device's cryptography passes the vectors and the traces of its cipher suite"

@@ -40,7 +40,7 @@ enum Check {
         #[arg(long, default_value_t = 200_000)]
         connections: usize,
     },
-    /// Compare connections a second and bulk throughput with a stunnel pair
+    /// Compare connections a second and bulk throughput with ECDSA, in our pair and in stunnel's
     Stunnel {
         #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
         rounds: u8,

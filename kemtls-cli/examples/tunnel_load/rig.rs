@@ -59,17 +59,26 @@ fn pem(certificate: &CertificateDer<'_>) -> String {
     Document::new(DocumentKind::Certificate, certificate.to_vec()).to_pem()
 }
 
+/// A root in PEM, and the intermediate under it, as `ca-tool init` makes them.
+fn hierarchy(algorithm: &str) -> Result<(String, Authority)> {
+    let params = |role| CaParams::new(format!("{algorithm} {role}"));
+    let root = Authority::root(algorithm.parse()?, &params("root"))?;
+    let ca = root.intermediate(algorithm.parse()?, &params("CA"))?;
+    Ok((pem(root.certificate()), ca))
+}
+
 impl Rig {
     pub(crate) async fn new() -> Result<Self> {
+        let (root, ca) = hierarchy("ML-DSA-65")?;
+        let (ecdsa_root, ecdsa) = hierarchy("ECDSA-P256")?;
         let rig = Self {
             folder: tempfile::tempdir()?,
-            ca: Authority::root("ML-DSA-65".parse()?, &CaParams::new("Load CA"))?,
+            ca,
             echo: traffic::start_echo_server()?,
         };
-        rig.write("root.pem", &pem(rig.ca.certificate()))?;
+        rig.write("root.pem", &(root + &ecdsa_root))?;
+        rig.write("ecdsa-root.pem", &ecdsa_root)?;
         rig.renew()?;
-        let ecdsa = Authority::root("ECDSA-P256".parse()?, &CaParams::new("ECDSA CA"))?;
-        rig.write("ecdsa-root.pem", &pem(ecdsa.certificate()))?;
         rig.issue(&ecdsa, "ecdsa", "ECDSA-P256", Purpose::Server)?;
         Ok(rig)
     }
@@ -86,7 +95,10 @@ impl Rig {
             key.public_key(),
             &LeafParams::new(purpose, ["localhost".parse()?]),
         )?;
-        self.write(&format!("{stem}.pem"), &pem(&leaf))?;
+        self.write(
+            &format!("{stem}.pem"),
+            &(pem(&leaf) + &pem(ca.certificate())),
+        )?;
         self.write(&format!("{stem}.key"), &key.to_pem())
     }
 

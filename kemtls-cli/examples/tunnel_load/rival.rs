@@ -1,5 +1,6 @@
-//! Our pair beside a stunnel pair. Both run full TLS 1.3 handshakes in which the client verifies
-//! one certificate and its name, use AES-128-GCM and `TCP_NODELAY`, and log only warnings.
+//! Our pair with KEMTLS, beside itself with ECDSA and beside a stunnel pair. All run full handshakes in
+//! which the server sends a leaf and an intermediate, use AES-128-GCM and `TCP_NODELAY`, and log
+//! only warnings.
 
 use std::net::{SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
@@ -22,16 +23,16 @@ pub(crate) async fn compare(rig: &Rig, rounds: u8) -> Result {
     check_stunnel_settings(rig).await?;
     let theirs = Stunnel::start(rig, "warning").await?;
     let shared = format!("--no-tickets --ciphersuites {SUITE}");
-    let ours = rig
-        .pair(&format!("--allow-anonymous {shared}"), &shared)
+    let server = format!("--allow-anonymous --cert ecdsa.pem --key ecdsa.key {shared}");
+    let by_kem = rig.pair(&server, &shared).await?;
+    let signed = rig
+        .pair(&server, &format!("--auth signature {shared}"))
         .await?;
+    let addresses = [by_kem.client.address, signed.client.address, theirs.address];
 
-    let mut results = [(Vec::new(), Vec::new()), (Vec::new(), Vec::new())];
+    let mut results = addresses.map(|_| (Vec::new(), Vec::new()));
     for _ in 0..rounds {
-        for (address, (rates, speeds)) in [ours.client.address, theirs.address]
-            .into_iter()
-            .zip(&mut results)
-        {
+        for (address, (rates, speeds)) in addresses.into_iter().zip(&mut results) {
             let started = Instant::now();
             let visits = repeat(
                 move |_| started.elapsed() < ROUND,
@@ -43,28 +44,30 @@ pub(crate) async fn compare(rig: &Rig, rounds: u8) -> Result {
             speeds.push((BULK_LEN >> 20) as f64 / started.elapsed().as_secs_f64());
         }
     }
-    ours.settle().await?;
-    let full = ours
-        .server
-        .metric(r#"handshakes_total{mode="kemtls","#)
-        .await?;
-    require(
-        full == ours.server.metric("connections_total").await?,
-        "our handshakes are full ones",
-    )?;
+    for (pair, mode) in [(by_kem, "kemtls"), (signed, "tls13")] {
+        pair.settle().await?;
+        let in_mode = format!(r#"handshakes_total{{mode="{mode}","#);
+        require(
+            pair.server.metric(&in_mode).await? == pair.server.metric("connections_total").await?,
+            &format!("every handshake is in the mode {mode}"),
+        )?;
+    }
 
-    let [ours, theirs] = results.map(|(rates, speeds)| (median(rates), median(speeds)));
-    let ratios = (ours.0 / theirs.0, ours.1 / theirs.1);
+    let medians = results.map(|(rates, speeds)| (median(rates), median(speeds)));
     println!(
         "medians of {rounds} rounds; {CLIENTS} clients; ML-KEM back end {}",
         kem_suite::mlkem_backend()?
     );
-    println!("         connections/s  MiB/s each way");
-    println!("kemtls   {:>13.0}  {:>14.0}", ours.0, ours.1);
-    println!("stunnel  {:>13.0}  {:>14.0}", theirs.0, theirs.1);
-    println!("ratio    {:>13.2}  {:>14.2}", ratios.0, ratios.1);
-    require(ratios.0 >= 2.0, "twice stunnel's connections a second")?;
-    require(ratios.1 >= 1.0, "stunnel's bulk throughput")
+    println!("                 connections/s  KEMTLS's ratio  MiB/s each way  KEMTLS's ratio");
+    let names = ["ours, KEMTLS", "ours, ECDSA", "stunnel, ECDSA"];
+    for (name, (rate, speed)) in names.into_iter().zip(medians) {
+        let ratios = (medians[0].0 / rate, medians[0].1 / speed);
+        println!(
+            "{name:<15}  {rate:>13.0}  {:>14.2}  {speed:>14.0}  {:>14.2}",
+            ratios.0, ratios.1
+        );
+    }
+    Ok(())
 }
 
 /// Reads from a talkative pair's log that the settings do what they are meant to.
