@@ -49,6 +49,8 @@ pub struct CertificateInfo {
     pub excluded: Vec<Subtree>,
     /// The key's [fingerprint](crate::PublicKey::fingerprint), even if its algorithm is unknown.
     pub key_fingerprint: [u8; 32],
+    /// The key's [`secret_id`](crate::PublicKey::secret_id).
+    pub secret_id: [u8; 32],
     /// The subject key identifier.
     pub key_id: Option<Vec<u8>>,
     /// The authority key identifier.
@@ -100,6 +102,7 @@ impl CertificateInfo {
             permitted: subtrees(permitted),
             excluded: subtrees(excluded),
             key_fingerprint: crate::key::sha256(cert.spki()),
+            secret_id: crate::key::secret_id(cert.spki()),
             key_id: cert.key_id(),
             issuer_key_id: cert.issuer_key_id(),
         })

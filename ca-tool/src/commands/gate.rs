@@ -25,7 +25,7 @@ impl<'a> Admitted<'a> {
             "{} has been revoked; make a new one with `ca-tool intermediate`",
             store.certificate_path(issuer).display()
         );
-        if let Some(serial) = store.compromised(&key.fingerprint())? {
+        if let Some(serial) = store.compromised(&key.secret_id())? {
             bail!(
                 "the key was reported as compromised when {serial} was revoked, and is never \
                  certified again; use a new key"
@@ -57,7 +57,7 @@ pub(super) fn signer_record(store: &Store, serial: &Serial) -> Result<Issued> {
 fn check_signer(store: &Locked, serial: &Serial, purpose: Purpose) -> Result<()> {
     let signer = signer_record(store, serial)?;
     let info = CertificateInfo::of(&signer.certificate)?;
-    let fault = if store.compromised(&info.key_fingerprint)?.is_some() {
+    let fault = if store.compromised(&info.secret_id)?.is_some() {
         "has a key that was reported as compromised".to_owned()
     } else if signer.proof == Proof::Statement {
         "was itself issued on a statement".to_owned()

@@ -165,7 +165,7 @@ impl Related {
         for record in store.issued_since(&mut self.seen)? {
             let record = record?;
             let info = CertificateInfo::of(&record.certificate)?;
-            if info.key_fingerprint == leaf.key_fingerprint {
+            if info.secret_id == leaf.secret_id {
                 self.same_key.push((record.issuer, info));
             } else if record.proof == Proof::Statement {
                 self.stated

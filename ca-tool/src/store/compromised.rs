@@ -1,4 +1,4 @@
-//! The keys that have leaked, by fingerprint, so that issuing need read no other record.
+//! The keys that have leaked, by `secret_id`, so that issuing need read no other record.
 //!
 //! This is an index of the revocations. It is made again whenever their folder has changed behind
 //! its back, as after a kill, a copy, or a revocation by a release that kept no index.
@@ -25,14 +25,14 @@ impl Stored for Stamp {}
 
 impl Locked {
     /// The certificate with whose revocation this key was reported as compromised.
-    pub(crate) fn compromised(&self, fingerprint: &[u8; 32]) -> Result<Option<Serial>> {
+    pub(crate) fn compromised(&self, secret_id: &[u8; 32]) -> Result<Option<Serial>> {
         if !self.is_indexed()? {
             for record in self.all_revoked()? {
                 self.index(&record)?;
             }
             self.mark_indexed()?;
         }
-        let record = Revoked::read_if_present(&self.index_path(fingerprint))?;
+        let record = Revoked::read_if_present(&self.index_path(secret_id))?;
         Ok(record.map(|record| record.serial))
     }
 
@@ -54,7 +54,7 @@ impl Locked {
         if record.is_compromise()
             && let Some(certificate) = self.certificate_with(&record.serial)?
         {
-            let path = self.index_path(&CertificateInfo::of(&certificate)?.key_fingerprint);
+            let path = self.index_path(&CertificateInfo::of(&certificate)?.secret_id);
             if !path.exists() {
                 put(&path, &record.to_json()?)?;
             }
@@ -91,8 +91,8 @@ impl Locked {
         self.dir.join(COMPROMISED).join("index.json")
     }
 
-    fn index_path(&self, fingerprint: &[u8; 32]) -> PathBuf {
-        let name = format!("{}.json", hex::encode(fingerprint));
+    fn index_path(&self, secret_id: &[u8; 32]) -> PathBuf {
+        let name = format!("{}.json", hex::encode(secret_id));
         self.dir.join(COMPROMISED).join(name)
     }
 }

@@ -85,6 +85,37 @@ fn a_leak_counts_whenever_and_by_whichever_release_it_was_recorded() {
 }
 
 #[test]
+fn a_compromised_key_is_known_in_another_form() {
+    let set_ignored_bit: fn(&mut Vec<u8>) = |spki| spki[43] ^= 0x80;
+    let compress: fn(&mut Vec<u8>) = |spki| {
+        spki[26] = 2 | (spki[90] & 1);
+        spki.truncate(59);
+        spki[1] -= 32;
+        spki[24] -= 32;
+    };
+    let change_exponent: fn(&mut Vec<u8>) = |spki| spki[293] += 2;
+    let scratch = Scratch::with_ca();
+    for (algorithm, change) in [
+        ("X25519", set_ignored_bit),
+        ("ECDSA-P256", compress),
+        ("RSA-2048", change_exponent),
+    ] {
+        scratch.ok(&format!(
+            "issue --dir ca --force --out leaked --alg {algorithm} db"
+        ));
+        scratch.ok("revoke --dir ca --reason key-compromise leaked.pem");
+        let key = kem_certs::files::public_key(scratch.path("leaked.pub")).unwrap();
+        let mut spki = key.spki().to_vec();
+        change(&mut spki);
+        scratch.write("other.der", spki);
+        scratch.fails(
+            "issue --dir ca --out again --pubkey other.der db",
+            &["compromised"],
+        );
+    }
+}
+
+#[test]
 fn a_statement_never_makes_a_signer() {
     let scratch = Scratch::with_ca();
     scratch.signer("signer", "server");

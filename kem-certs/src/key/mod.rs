@@ -7,12 +7,14 @@ mod private;
 mod public;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use der::Decode;
+use der::asn1::AnyRef;
 use kem_suite::{Entropy, KeyAlgorithm, KeyUsage, SystemEntropy};
 use x509_cert::ext::pkix::KeyUsages;
 
 pub use self::private::PrivateKey;
 pub use self::public::PublicKey;
-use crate::x509::display_algorithm;
+use crate::x509::{display_algorithm, split_spki};
 use crate::{DocumentKind, Error};
 
 const PRIVATE_KEYS: &[DocumentKind] =
@@ -37,6 +39,28 @@ pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {
     let mut hash = [0; 32];
     hash.copy_from_slice(digest(&SHA256, bytes).as_ref());
     hash
+}
+
+/// See [`PublicKey::secret_id`].
+pub(crate) fn secret_id(spki: &[u8]) -> [u8; 32] {
+    let essence = || {
+        let (id, key) = split_spki(spki).ok()?;
+        let part = match (algorithm(id).ok()?.name(), key) {
+            // RFC 7748 section 5 has the last bit ignored.
+            ("X25519" | "X-Wing", [rest @ .., last]) => [rest, &[*last & 0x7f]].concat(),
+            // The x coordinate, which a compressed point and the negated one share.
+            (name, [4, both @ ..]) if name.starts_with("ECDSA") => both[..both.len() / 2].to_vec(),
+            (name, [_, x @ ..]) if name.starts_with("ECDSA") => x.to_vec(),
+            // The modulus, whose factors serve for any exponent.
+            (name, _) if name.starts_with("RSA") => {
+                let numbers = Vec::<AnyRef<'_>>::from_der(key).ok()?;
+                numbers.first()?.value().to_vec()
+            }
+            _ => return None,
+        };
+        Some([id, &part[..]].concat())
+    };
+    sha256(essence().as_deref().unwrap_or(spki))
 }
 
 /// Looks up the contents of an AlgorithmIdentifier.

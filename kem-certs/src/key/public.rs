@@ -98,6 +98,12 @@ impl PublicKey {
         sha256(&self.spki)
     }
 
+    /// As [`fingerprint`](Self::fingerprint), but the same for the forms of a key that one secret
+    /// serves, such as a compressed and an uncompressed point. A list of leaked keys goes by this.
+    pub fn secret_id(&self) -> [u8; 32] {
+        super::secret_id(&self.spki)
+    }
+
     /// The key, if it is a KEM's.
     pub fn as_kem(&self) -> Option<&KemPublicKey> {
         match &self.key {
