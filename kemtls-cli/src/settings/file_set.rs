@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use kem_certs::pki_types::{CertificateDer, CertificateRevocationListDer, UnixTime};
-use kem_certs::{CertificateInfo, Credential, Purpose, Verifier, format_time};
+use kem_certs::{CertificateInfo, Credential, Purpose, Verifier, VerifyErrorKind, format_time};
 use tracing::warn;
 
 use crate::clock;
@@ -91,7 +91,9 @@ impl FileSet {
             }
             self.check_replaces(old, now)?;
             self.warn_of_lost_names(old);
+            self.warn_of_lost_kinds(old);
         }
+        self.check_unrevoked(old, now)?;
         state.faults.iter().for_each(|fault| warn!("{fault}"));
         Ok(())
     }
@@ -132,8 +134,10 @@ impl FileSet {
     }
 
     fn check_replaces(&self, old: &Self, now: UnixTime) -> Result<(), Failure> {
+        let verifier = self.trust.as_ref().map(|trust| &trust.verifier);
         // The flags are the same, so the files pair up.
         for (new, old) in self.own.iter().zip(&old.own) {
+            new.check_each_ca(old, self.purpose, verifier, now)?;
             let replaced = new.credentials[0].check_replaces(&old.credentials[0], now);
             replaced.map_err(|error| Failure::about(new.file.display(), error))?;
         }
@@ -142,6 +146,40 @@ impl FileSet {
         };
         let replaced = (new.verifier).check_replaces(&old.verifier, &self.own_certificates(), now);
         replaced.map_err(|error| Failure::new(new.fault(error)))
+    }
+
+    /// A certificate that is in use already only draws a warning, so that its CRL can be taken.
+    fn check_unrevoked(&self, old: Option<&Self>, now: UnixTime) -> Result<(), Failure> {
+        let Some(trust) = self.trust.as_ref().filter(|trust| !trust.crls.is_empty()) else {
+            return Ok(());
+        };
+        for own in &self.own {
+            for chain in own.credentials.iter().map(Credential::chain) {
+                let result = trust.verifier.verify(chain, Some(self.purpose), None, now);
+                let revoked = result
+                    .err()
+                    .filter(|error| error.kind() == VerifyErrorKind::Revoked);
+                let Some(error) = revoked else {
+                    continue;
+                };
+                let lacks_it = |old: &Self| old.credentials().all(|old| old.chain()[0] != chain[0]);
+                if old.is_some_and(lacks_it) {
+                    return Err(Failure::about(own.file.display(), error));
+                }
+                warn!("{}: {error}", own.file.display());
+            }
+        }
+        Ok(())
+    }
+
+    /// Most peers take only KEM keys, or only signing keys.
+    fn warn_of_lost_kinds(&self, old: &Self) {
+        for (kind, is_kem) in [("KEM", true), ("signing", false)] {
+            let is_of_kind = |own: &Credential| own.key().as_kem().is_some() == is_kem;
+            if old.credentials().any(is_of_kind) && !self.credentials().any(is_of_kind) {
+                warn!("no certificate of ours has a {kind} key any more");
+            }
+        }
     }
 
     /// No error, as a name may be given up on purpose.
@@ -165,6 +203,35 @@ impl FileSet {
 }
 
 impl Own {
+    /// Fails if a CA gave `old` a sound chain, and has only unsound ones here. Its peers may trust
+    /// no other, so another CA's leaf does not make up for that.
+    fn check_each_ca(
+        &self,
+        old: &Self,
+        purpose: Purpose,
+        verifier: Option<&Verifier>,
+        now: UnixTime,
+    ) -> Result<(), Failure> {
+        let issuer = |own: &Credential| {
+            CertificateInfo::of(&own.chain()[0])
+                .ok()
+                .map(|leaf| leaf.issuer)
+        };
+        let check = |own: &Credential| own.check(purpose, verifier, now);
+        for old in old.credentials.iter().filter(|old| check(old).is_ok()) {
+            let successors = self
+                .credentials
+                .iter()
+                .filter(|new| issuer(new) == issuer(old));
+            let results =
+                successors.map(|new| check(new).and_then(|_| new.check_replaces(old, now)));
+            if let Some(Err(error)) = results.reduce(|best, next| best.or(next)) {
+                return Err(Failure::about(self.file.display(), error));
+            }
+        }
+        Ok(())
+    }
+
     /// When the next leaf that is valid stops being so; or if none is, the best one's end and fault.
     fn check(
         &self,

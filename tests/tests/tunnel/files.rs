@@ -251,3 +251,40 @@ fn a_file_with_several_leaves_of_one_key_serves_the_peers_of_each() {
         assert!(is_served(&scratch, &server.address, &flags), "{ca}");
     }
 }
+
+#[test]
+fn one_ca_s_sound_leaf_does_not_hide_the_damage_to_another_s() {
+    let scratch = Scratch::with_pki();
+    scratch.ok("ca-tool init --dir other");
+    scratch.ok("ca-tool issue --dir other --out second --days 9 --pubkey server.pub localhost");
+    let (first, second) = (scratch.read("server.pem"), scratch.read("second.pem"));
+    scratch.write("server.pem", format!("{first}{second}"));
+    let server = End::server(&scratch, echo_server(), ANONYMOUS);
+    for (damaged, words) in [
+        (forged(&second), "signature"),
+        (first_block(&second), "intermediate"),
+    ] {
+        scratch.write("server.pem", format!("{first}{damaged}"));
+        assert_refused(&server, "server.pem", words);
+    }
+    scratch.write("server.pem", first);
+    assert!(server.reload());
+}
+
+#[test]
+fn a_revoked_certificate_is_not_taken_but_the_crl_that_revokes_ours_is() {
+    let scratch = Scratch::with_pki();
+    scratch.ok("ca-tool renew --dir ca --out twin server.pem");
+    scratch.ok("ca-tool crl --dir ca --out ca.crl");
+    let server = End::server(&scratch, echo_server(), &format!("{MUTUAL} --crl ca.crl"));
+    scratch.ok("ca-tool revoke --dir ca --same-key server.pem");
+    scratch.ok("ca-tool crl --dir ca --out ca.crl");
+    assert!(server.reload());
+    server.process.line_after("was revoked");
+    scratch.write("server.pem", scratch.read("twin.pem"));
+    assert_refused(&server, "server.pem", "was revoked");
+
+    scratch.ok("ca-tool issue --dir ca --out server --force --alg Ed25519 localhost");
+    assert!(server.reload());
+    server.process.line_after("has a KEM key any more");
+}
