@@ -76,7 +76,8 @@ impl Credential {
         best.expect("a leaf has a path")
     }
 
-    /// Fails if this chain is a bare leaf of an intermediate that `old` sends, and that is valid.
+    /// Fails if this chain is a bare leaf of an intermediate that `old` sends, and that is valid;
+    /// or if `old` sends an intermediate, and this is a bare leaf of a CA that `old` does not name.
     pub fn check_replaces(&self, old: &Credential, now: UnixTime) -> Result<(), VerifyError> {
         let ([leaf], []) = (self.chain(), self.certified().roots()) else {
             return Ok(());
@@ -89,6 +90,15 @@ impl Credential {
         {
             let problem = format!(
                 "comes without its intermediate, \"{:.100}\", which the chain in use has; add it",
+                display_name(leaf.tbs.issuer)
+            );
+            return Err(VerifyError::new(Kind::UnknownIssuer, &leaf, problem));
+        }
+        let is_known = |ca: &Cert<'_>| leaf.names_as_issuer(ca) || ca.tbs.issuer == leaf.tbs.issuer;
+        if !issuers.is_empty() && !leaf.is_root() && !issuers.iter().any(is_known) {
+            let problem = format!(
+                "comes without its issuer, \"{:.100}\", while the chain in use has an intermediate; \
+                 add that CA's certificate to the file, even if it is a root",
                 display_name(leaf.tbs.issuer)
             );
             return Err(VerifyError::new(Kind::UnknownIssuer, &leaf, problem));

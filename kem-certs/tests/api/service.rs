@@ -118,6 +118,20 @@ fn a_new_chain_may_not_lose_its_intermediate() {
 }
 
 #[test]
+fn a_leaf_of_a_new_ca_must_bring_that_ca() {
+    let pki = Pki::new();
+    let old = credential(&pki, &[&pki.leaf, pki.ca.certificate()]);
+    let replaces = |bundle: &[&Cert]| credential(&pki, bundle).check_replaces(&old, in_days(0));
+    let next = pki.root.intermediate(ED25519, &CaParams::new("Next"));
+    for ca in [next.unwrap(), root("Next")] {
+        let leaf = ca.issue(pki.key.public_key(), &server(&[HOST])).unwrap();
+        assert_says(replaces(&[&leaf]), &["without its issuer", "Next"]);
+        assert_says(replaces(&[&leaf, pki.ca.certificate()]), &["Next"]);
+        replaces(&[&leaf, ca.certificate()]).unwrap();
+    }
+}
+
+#[test]
 fn a_verifier_is_unfit_while_no_peer_can_pass() {
     let (pki, other) = (Pki::new(), Pki::new());
     let (of_root, of_ca) = (
