@@ -136,13 +136,20 @@ pub fn passphrase(path: impl AsRef<Path>) -> Result<Zeroizing<Vec<u8>>, Error> {
 
 /// Reads a public key, or the key of a chain's leaf. See [`PublicKey::parse`].
 pub fn public_key(path: impl AsRef<Path>) -> Result<PublicKey, Error> {
+    Ok(public_key_and_chains(path)?.0)
+}
+
+/// As [`public_key`], with a chain for each certificate of that key, the preferred first.
+pub fn public_key_and_chains(
+    path: impl AsRef<Path>,
+) -> Result<(PublicKey, Vec<Vec<CertificateDer<'static>>>), Error> {
     read(&path, |file| {
-        let key = PublicKey::parse(file)?;
+        let (key, mut chains) = (PublicKey::parse(file)?, Vec::new());
         if let Ok(bundle) = certificates_of(path.as_ref(), file) {
-            let chains = chain::chains(&chain::parse_all(&bundle)?, Some(key.spki()), x509::now())?;
+            chains = chain::chains(&chain::parse_all(&bundle)?, Some(key.spki()), x509::now())?;
             warn_of_unrelated(path.as_ref(), &bundle, chains.iter().flatten());
         }
-        Ok(key)
+        Ok((key, chains))
     })
 }
 

@@ -5,24 +5,30 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use kem_certs::pki_types::ServerName;
-use kem_certs::{PublicKey, files};
+use kem_certs::files;
+use kem_certs::pki_types::{CertificateDer, ServerName};
 use kemtls_core::{KeyStore, KeyStoreError, Standing, StoredKey};
 
 use crate::{KeyCache, canonical};
 
 /// Reads a pin or a hint from a file with a public key or a certificate chain, PEM or DER.
 pub fn read_key(standing: Standing, path: impl AsRef<Path>) -> Result<StoredKey, kem_certs::Error> {
-    let path = path.as_ref();
-    files::read(path, |bytes| {
-        let key = PublicKey::parse(bytes)?;
-        // A damaged chain has been refused by now, so this can only be missing.
-        let mut chain = files::parse_chain(bytes).unwrap_or_default().into_iter();
-        match chain.next() {
-            Some(leaf) => StoredKey::from_chain(standing, leaf, chain),
-            None => Ok(StoredKey::from_key(standing, key)),
-        }
-    })
+    read_key_preferring(standing, path, |_| true)
+}
+
+/// As [`read_key`]. Of several chains for the key, it takes one that `is_usable` if there is any.
+pub fn read_key_preferring(
+    standing: Standing,
+    path: impl AsRef<Path>,
+    is_usable: impl Fn(&[CertificateDer<'static>]) -> bool,
+) -> Result<StoredKey, kem_certs::Error> {
+    let (key, mut chains) = files::public_key_and_chains(path)?;
+    chains.sort_by_cached_key(|chain| !is_usable(chain));
+    let mut chain = chains.into_iter().next().unwrap_or_default().into_iter();
+    match chain.next() {
+        Some(leaf) => StoredKey::from_chain(standing, leaf, chain),
+        None => Ok(StoredKey::from_key(standing, key)),
+    }
 }
 
 /// Servers' keys that a client was given beforehand.

@@ -44,7 +44,7 @@ mod replay;
 pub use background::CacheWriter;
 pub use cache::KeyCache;
 pub use keyring::Keyring;
-pub use known::{KnownKeys, read_key};
+pub use known::{KnownKeys, read_key, read_key_preferring};
 pub use replay::ReplayCache;
 
 use kem_certs::pki_types::ServerName;

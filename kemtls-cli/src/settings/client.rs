@@ -9,7 +9,7 @@ use kem_certs::{Purpose, Verifier, files};
 use kemtls_core::{Authentication, ClientConfig, ClientConfigBuilder, KeyStore, Standing};
 use kemtls_pdk::{KeyCache, KnownKeys, read_key};
 
-use super::hint::WatchedHint;
+use super::hint::{self, WatchedHint};
 use super::{CommonFlags, FileSet, configure, read_credentials};
 use crate::failure::Failure;
 use crate::net::{HostPort, parse_server_name};
@@ -140,7 +140,7 @@ impl ClientFlags {
             keys = keys.for_every_name(read_key(Standing::Pin, path)?);
         }
         if let Some((path, verifier)) = self.server_key.as_ref().zip(verifier)
-            && let Some(key) = or_go_without("--server-key", read_key(Standing::Hint, path))
+            && let Some(key) = or_go_without("--server-key", hint::read(path, &verifier))
         {
             set.note_server_key(path, key.chain());
             return Ok(Arc::new(WatchedHint::new(keys, key, path, verifier)));

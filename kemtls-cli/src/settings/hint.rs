@@ -7,8 +7,18 @@ use std::time::SystemTime;
 
 use kem_certs::pki_types::{ServerName, UnixTime};
 use kem_certs::{CertificateInfo, Purpose, Verifier, format_time};
-use kemtls_core::{KeyStore, KeyStoreError, StoredKey};
-use kemtls_pdk::KnownKeys;
+use kemtls_core::{KeyStore, KeyStoreError, Standing, StoredKey};
+use kemtls_pdk::{KnownKeys, read_key_preferring};
+
+use crate::clock;
+
+/// Of several chains for the key, one that is valid under `verifier` goes first.
+pub(super) fn read(path: &Path, verifier: &Verifier) -> Result<StoredKey, kem_certs::Error> {
+    read_key_preferring(Standing::Hint, path, |chain| {
+        let result = verifier.verify(chain, Some(Purpose::Server), None, clock::now());
+        result.is_ok()
+    })
+}
 
 /// Says each thing once, however many connections there are.
 pub(super) struct WatchedHint {

@@ -121,6 +121,34 @@ fn a_hint_that_is_not_valid_gets_a_warning_that_says_whether_it_is_used() {
 }
 
 #[test]
+fn of_several_leaves_a_hint_takes_the_valid_one_and_a_pin_names_what_it_skips() {
+    let scratch = Scratch::with_pki();
+    scratch.ok("ca-tool init --dir other");
+    scratch.ok("ca-tool issue --dir other --out longer --days 900 --pubkey server.pub localhost");
+    scratch.ok("ca-tool crl --dir ca --out ca.crl");
+    let (_server, address) = serve(&scratch, SERVER);
+    scratch.write(
+        "two.pem",
+        scratch.read("server.pem") + &scratch.read("longer.pem"),
+    );
+    let flags = format!("{ROOTS} --crl ca.crl --server-key two.pem");
+    let (report, said) = echo(&scratch, &address, &flags);
+    assert_eq!(report["mode"], "kemtls-pdk", "{said}");
+
+    scratch.write(
+        "two.pem",
+        scratch.read("server.pem") + &scratch.read("client.pem"),
+    );
+    assert_warned(
+        &scratch,
+        &address,
+        "--pin two.pem",
+        "kemtls-pdk",
+        &["two.pem", "skipped"],
+    );
+}
+
+#[test]
 fn a_server_that_refuses_an_early_certificate_is_reached_without_it() {
     let scratch = Scratch::with_pki();
     let asking = format!("{SERVER} --client-ca ca/root.pem --client-optional");
