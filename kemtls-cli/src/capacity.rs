@@ -10,14 +10,21 @@ const SPARE_DESCRIPTORS: u64 = 32;
 /// Those who wait get the descriptors that are left, or else some of the spare ones.
 const WAITING: std::ops::RangeInclusive<u64> = 2..=1024;
 
+/// How many descriptors can be set aside for files: `wanted`, or an eighth of a low limit.
+pub(crate) fn share_for_files(wanted: u64) -> u64 {
+    wanted.min(raise_descriptor_limit(8 * wanted) / 8)
+}
+
 /// Raises the limit on descriptors, and keeps within it, so that a connection that we accept does
-/// not then fail for want of one. Each connection takes `each`, and `extra` are welcome on top.
-pub(crate) fn fit(wanted: Option<u32>, each: u64, extra: u64) -> Limits {
+/// not then fail for want of one. Each connection takes `each`, `set_aside` are taken
+/// already, and `extra` are welcome on top.
+pub(crate) fn fit(wanted: Option<u32>, each: u64, set_aside: u64, extra: u64) -> Limits {
+    let spare = SPARE_DESCRIPTORS + set_aside;
     let mut places = u64::from(wanted.unwrap_or(DEFAULT_CONNECTIONS));
-    let needed = each * places + SPARE_DESCRIPTORS;
+    let needed = each * places + spare;
     let limit = raise_descriptor_limit(needed + extra + WAITING.end());
     if limit < needed {
-        places = (limit.saturating_sub(SPARE_DESCRIPTORS) / each).max(1);
+        places = (limit.saturating_sub(spare) / each).max(1);
         let text = format!("{limit} file descriptors allow {places} connections at once");
         match wanted {
             Some(_) => warn!("{text}; raise the hard limit to {needed}"),

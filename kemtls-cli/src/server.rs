@@ -24,8 +24,8 @@ use crate::settings::{CommonFlags, ServerFlags, ServerKeys, parse_seconds};
 use crate::www::{self, Site};
 use crate::{capacity, console};
 
-/// For the files that `--www` has open.
-const SITE_DESCRIPTORS: u64 = 300;
+/// The most files that `--www` keeps open.
+const OPEN_FILES: u64 = 256;
 const HTTP_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -81,8 +81,12 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
         reporter: Reporter::open(args.common.report.as_deref())?,
         args: args.clone(),
     });
-    let extra = args.www.as_ref().map_or(0, |_| SITE_DESCRIPTORS);
-    let mut limits = capacity::fit(args.max_connections, 1, extra);
+    let open_files = match args.www {
+        Some(_) => capacity::share_for_files(OPEN_FILES),
+        None => 0,
+    };
+    www::allow_open_files(open_files as usize);
+    let mut limits = capacity::fit(args.max_connections, 1, open_files, 0);
     limits.places_per_source = args.server.places_per_address();
     let listener = Listener::bind(&args.listen).await?;
     console::say(format_args!("listening on {}", listener.address));

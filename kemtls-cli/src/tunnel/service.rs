@@ -74,7 +74,7 @@ pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failur
         settings = load => settings?,
         () = stop() => return Ok(()),
     };
-    let limits = capacity::fit(flags.max_connections, 2, status::MOST_DESCRIPTORS);
+    let limits = capacity::fit(flags.max_connections, 2, 0, status::MOST_DESCRIPTORS);
     let limits = end.limits(limits);
     let metrics = Arc::new(Metrics::new(limits.places));
     let service = Arc::new(Service {

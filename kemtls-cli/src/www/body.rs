@@ -21,10 +21,15 @@ const BYTES_PER_CLIENT: usize = 96 << 10;
 const MIN_CHUNK_LEN: usize = 2 << 10;
 /// Further downloads open their file anew for each chunk.
 const OPEN_FILES_PER_CLIENT: usize = 4;
-static OPEN_FILES: Semaphore = Semaphore::const_new(256);
+static OPEN_FILES: Semaphore = Semaphore::const_new(0);
 static DISK_THREADS: Semaphore = Semaphore::const_new(16);
 
 pub(super) type Body = UnsyncBoxBody<Chunk, io::Error>;
+
+/// Lets all downloads together keep this many files open. Call it once.
+pub(crate) fn allow_open_files(count: usize) {
+    OPEN_FILES.add_permits(count);
+}
 
 pub(super) fn empty() -> Body {
     Empty::new().map_err(io::Error::other).boxed_unsync()

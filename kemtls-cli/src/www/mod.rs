@@ -19,6 +19,7 @@ use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+pub(crate) use self::body::allow_open_files;
 use self::body::{Client, on_disk};
 use self::reply::Reply;
 use self::site::Found;

@@ -258,3 +258,24 @@ fn no_answer_to_head_has_a_body() {
         assert_eq!(peer.body(stream).unwrap(), b"", "{path}");
     }
 }
+
+#[test]
+fn open_files_leave_every_connection_its_descriptor() {
+    let scratch = Scratch::with_pki();
+    fs::create_dir(scratch.path("www")).unwrap();
+    scratch.write("www/f", pattern(200_000));
+    scratch.write("www/index.html", "home");
+    let line = format!("kemtls server --listen 0 --www www --idle-timeout 0 {SERVER}");
+    let server = Running::spawn(with_descriptors(&scratch, 64, &line));
+    let address = server.line_after("listening on ");
+    let stall = |_| {
+        let mut peer = Peer::connect(&scratch, &address, 0);
+        for stream in streams().take(4) {
+            peer.request(stream, "GET", "/f");
+            peer.wait_for(HEADERS).unwrap();
+        }
+        peer
+    };
+    let _peers = Vec::from_iter((0..20).map(stall));
+    assert_eq!(scratch.ok(&format!("kemtls get {address} {ROOTS}")), "home");
+}
