@@ -168,3 +168,18 @@ async fn at_the_limit_a_client_waits_until_a_silent_one_is_dropped() {
     let dropped = tokio::time::timeout(Duration::ZERO, silent.read(&mut byte));
     assert_eq!(dropped.await.unwrap().unwrap(), 0);
 }
+
+#[tokio::test]
+async fn silent_clients_that_take_every_place_shut_nobody_out() {
+    let ca = Ca::new();
+    let address = ca.serve(PATIENT, 2).await;
+    let mut oldest = TcpStream::connect(address).await.unwrap();
+    let _second = TcpStream::connect(address).await.unwrap();
+    let connector = Connector::new(ca.client().build().unwrap()).timeout(Duration::from_secs(60));
+    let response = fetch(
+        HttpsConnector::new(connector),
+        format!("https://{address}/"),
+    );
+    assert_eq!(response.await.unwrap().status(), 200);
+    assert_eq!(oldest.read(&mut [0]).await.unwrap(), 0);
+}
