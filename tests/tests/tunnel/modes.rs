@@ -180,3 +180,20 @@ fn every_hop_can_be_a_unix_socket() {
     client.process.finish().succeeded();
     assert!(!scratch.path("front").exists());
 }
+
+#[test]
+fn no_connection_of_a_tunnel_reads_the_key_cache() {
+    let scratch = Scratch::with_pki();
+    let server = End::server(&scratch, echo_server(), ANONYMOUS);
+    let flags = format!("{ROOTS} --key-cache cache");
+    let (early, address) = (
+        End::client(&scratch, &server.address, &flags),
+        &server.address,
+    );
+    assert!(is_served(&scratch, address, &flags));
+    let late = End::client(&scratch, address, &flags);
+    for (client, mode) in [(late, "kemtls-pdk"), (early, "kemtls")] {
+        visit(&client).unwrap();
+        assert_eq!(client.handshakes(mode), 1);
+    }
+}
