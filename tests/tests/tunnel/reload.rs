@@ -38,6 +38,7 @@ fn a_reload_takes_the_new_key_and_keeps_connections_and_tickets() {
         ["kemtls", "resumed"].map(|mode| hinted.handshakes(mode)),
         [1, 1]
     );
+    hinted.process.line_after("has moved on");
     assert_eq!(hinted.process.stderr().matches("has moved on").count(), 1);
     visit(&resuming).unwrap();
     assert_eq!(resuming.handshakes("resumed"), 1);

@@ -200,7 +200,11 @@ pub(crate) fn connect_from(host: u8, address: &str) -> TcpStream {
     let flags = SocketFlags::CLOEXEC;
     let socket = socket_with(AddressFamily::INET, SocketType::STREAM, flags, None).unwrap();
     bind(&socket, &SocketAddr::from(([127, 0, 0, host], 0))).unwrap();
-    connect(&socket, &address.parse::<SocketAddr>().unwrap()).unwrap();
+    match connect(&socket, &address.parse::<SocketAddr>().unwrap()) {
+        // A refusal can be quicker than `connect` returning.
+        Ok(()) | Err(rustix::io::Errno::CONNRESET) => {}
+        Err(error) => panic!("{error}"),
+    }
     patient(socket.into())
 }
 

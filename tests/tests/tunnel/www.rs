@@ -349,7 +349,7 @@ fn a_request_in_early_data_is_answered() {
 
 #[test]
 fn an_idle_client_is_dropped() {
-    let (scratch, server, address) = site("--idle-timeout 1");
+    let (scratch, server, address) = site("--idle-timeout 3");
     for (alpn, words) in [
         ("h2", "without close_notify"),
         ("http/1.1", "the server has closed"),

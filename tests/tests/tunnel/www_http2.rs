@@ -223,7 +223,7 @@ fn paused_streams_do_not_hold_up_another_and_none_is_spliced() {
 
 #[test]
 fn pings_do_not_keep_a_connection() {
-    let (scratch, server, address) = site("--idle-timeout 1");
+    let (scratch, server, address) = site("--idle-timeout 3");
     for has_a_stalled_stream in [false, true] {
         let mut peer = Peer::connect(&scratch, &address, 0);
         if has_a_stalled_stream {
