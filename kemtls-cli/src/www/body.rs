@@ -17,6 +17,8 @@ use tokio::time::Instant;
 
 /// A stream has one chunk in memory at a time, which takes half of what its client has left of this.
 const BYTES_PER_CLIENT: usize = 96 << 10;
+/// What all clients share. Once stalled ones have taken it, the others get the shortest chunks.
+static BYTES: Semaphore = Semaphore::const_new(128 << 20);
 /// A stream can always have this much, so that paused ones do not hold up the others.
 const MIN_CHUNK_LEN: usize = 2 << 10;
 /// Further downloads open their file anew for each chunk.
@@ -164,11 +166,16 @@ impl Download {
         let (left, budget) = (self.range.end - self.range.start, self.client.bytes.clone());
         let share = (budget.available_permits() / 2).max(MIN_CHUNK_LEN) as u64;
         let bytes = budget.try_acquire_many_owned(left.min(share) as u32).ok();
+        let bytes = bytes.zip(BYTES.try_acquire_many(left.min(share) as u32).ok());
         let len = bytes
             .as_ref()
-            .map_or(MIN_CHUNK_LEN, |bytes| bytes.num_permits());
+            .map_or(MIN_CHUNK_LEN, |(own, _)| own.num_permits());
         let len = left.min(len as u64);
-        let lease = Some((self.client.clone(), [bytes, turn]));
+        let lease = Some(Lease {
+            client: self.client.clone(),
+            _bytes: bytes,
+            _turn: turn,
+        });
         on_disk(move || {
             let data = Cursor::new(self.source.read(self.range.start, len as usize)?);
             self.range.start += len;
@@ -181,7 +188,13 @@ impl Download {
 /// hyper advances it as it writes, and drops it when all is written.
 pub(super) struct Chunk {
     data: Cursor<Vec<u8>>,
-    lease: Option<(Arc<Client>, [Option<OwnedSemaphorePermit>; 2])>,
+    lease: Option<Lease>,
+}
+
+struct Lease {
+    client: Arc<Client>,
+    _bytes: Option<(OwnedSemaphorePermit, SemaphorePermit<'static>)>,
+    _turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Buf for Chunk {
@@ -194,8 +207,8 @@ impl Buf for Chunk {
     }
 
     fn advance(&mut self, len: usize) {
-        if let Some((client, _)) = &self.lease {
-            client.note_progress();
+        if let Some(lease) = &self.lease {
+            lease.client.note_progress();
         }
         self.data.advance(len);
     }

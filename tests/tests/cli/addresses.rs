@@ -10,6 +10,7 @@ use kemtls_tests::process::Scratch;
 use crate::{ROOTS, SERVER, echo};
 
 #[test]
+#[ignore = "needs IPv6 on the loopback interface"]
 fn an_address_that_drops_packets_does_not_hold_up_the_next() {
     let scratch = Scratch::with_pki();
     // Another test may have the IPv4 port of the same number.
