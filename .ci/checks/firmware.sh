@@ -62,6 +62,18 @@ flipping_line 920 && refused "derived different keys" pdk "pipe:$work/line" "$ow
 flipping_line 2000 && refused "a record did not decrypt" full "pipe:$work/line" "$own/root.pem.der"
 start_server --cert "$other/server.pem" --key "$other/server.key"
 refused "Certificate has .* bytes, and the limit is 4096" full "tcp:127.0.0.1:$port" "$other/root.pem.der"
+
+# A chain of three that is small in bytes: a leaf, its intermediate, and a cross-certificate of its root.
+(
+    mkdir "$work/deep" && cd "$work/deep"
+    "$CA_TOOL" init --dir ca --alg Ed25519
+    "$CA_TOOL" issue --dir ca --alg ML-KEM-512 --out server localhost
+    openssl=${KEMTLS_OPENSSL:-openssl}
+    "$openssl" req -x509 -newkey ed25519 -noenc -subj /CN=Above -keyout above.key -out above.pem
+    "$openssl" x509 -in ca/root.pem -CA above.pem -CAkey above.key >> server.pem
+) 2> "$work/error"
+start_server --cert "$work/deep/server.pem" --key "$work/deep/server.key"
+refused "more certificates than the limit" full "tcp:127.0.0.1:$port" "$own/root.pem.der"
 stop_server
 
 # Where a program divides, as the source line that each instruction came from.

@@ -91,6 +91,8 @@ fn configure(trust: Trust) -> Result<ClientConfig> {
         .record_size(512)
         .certificate_message(level::CHAIN_BYTES)
         .other_message(1280);
+    // This bounds the stack: webpki takes 1.5 KiB for each intermediate, before it checks a signature.
+    let limits = limits.chain_length(2);
     Ok(builder.limits(limits).build()?)
 }
 
