@@ -86,7 +86,8 @@ impl Offer {
     /// Anyone on the path can decline a stored key, or spoil the handshake before. A client that
     /// counts on PDK's forward secrecy must not be talked out of it (authkem section 5.1).
     pub(super) fn may_write_in_full_handshake(&self) -> MayWrite {
-        let passed_over = self.trust.is_paused && self.trust.stored_key.is_some();
+        // The setback may itself have made the store forget its key.
+        let passed_over = self.trust.is_paused && self.trust.config.0.key_store.is_some();
         if passed_over || matches!(self.shortcut, Shortcut::StoredKey(_)) {
             MayWrite::OnceConfirmed
         } else {

@@ -108,6 +108,23 @@ fn a_hint_is_passed_over_once_and_after_a_second_failure_for_an_hour() {
 }
 
 #[test]
+fn whoever_makes_a_client_forget_a_learned_key_does_not_make_it_write_early() {
+    let pki = Pki::default();
+    let server = serving(&pki.server("ML-KEM-512"));
+    let client = pki.trusting().key_store(Arc::new(KeyCache::in_memory()));
+    let client = client.build().unwrap();
+    run(&client, &server).assert_works(Mode::Kemtls);
+    unanswered(Start::default(), &client, &server).feed(Side::Client, UNEXPECTED_MESSAGE);
+
+    let mut pair = Start::default().pair_with(&client, &server);
+    pair.deliver(Side::Client);
+    pair.deliver(Side::Server);
+    assert!(!pair.client.can_write());
+    pair.settle();
+    pair.assert_works(Mode::Kemtls);
+}
+
+#[test]
 fn a_hint_comes_back_for_a_server_that_has_no_certificate() {
     let pki = Pki::default();
     let own = pki.server("ML-KEM-512");
