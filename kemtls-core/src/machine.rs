@@ -11,7 +11,7 @@ use crate::msgs::{KeyUpdate, NewSessionTicket};
 use crate::reassembly::{Message, Partial};
 use crate::state::{Confirmed, Next, State};
 use crate::transport::Transport;
-use crate::{ClientConfig, Error, Event, KeyStage, MessageKind, Side};
+use crate::{ClientConfig, Error, Event, Fault, KeyStage, MessageKind, Side};
 #[cfg(not(target_os = "none"))]
 use crate::{ServerConfig, budget::Account, server};
 
@@ -201,6 +201,10 @@ impl Machine {
         self.end_handshake();
         if let Some(confirmed) = &mut self.confirmed {
             confirmed.forget_secrets();
+        }
+        // A failure of our own, such as an external key's, must not change how we next authenticate.
+        if let Some(attempt) = self.attempt.take_if(|_| error.fault() == Fault::Local) {
+            attempt.excused();
         }
         if let Some(attempt) = &mut self.attempt {
             attempt.failed(error);

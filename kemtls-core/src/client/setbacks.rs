@@ -138,6 +138,11 @@ impl Attempt {
         self.config.0.setbacks.record(&self, true);
     }
 
+    /// Ends it without a setback.
+    pub(crate) fn excused(mut self) {
+        self.is_recorded = true;
+    }
+
     pub(crate) fn failed(&mut self, error: &Error) {
         self.is_suspect |= error.fault() == Fault::Peer && *error != Error::ClosedDuringHandshake;
         self.record_failure();

@@ -199,6 +199,24 @@ fn an_external_key_that_fails_ends_the_handshake_though_another_would_do() {
 }
 
 #[test]
+fn a_clients_external_key_that_fails_is_no_reason_to_go_without_the_hint() {
+    let pki = Pki::default();
+    let own = pki.server("ML-KEM-512");
+    let server = serving(&own).request_client_certificate(pki.verifier());
+    let client = pki.trusting().key_store(stored(Standing::Hint, &own));
+    let client = client.identity(Held::Offline.behind(&pki.client("ML-KEM-512")));
+    let client = client.build().unwrap();
+    for _ in 0..2 {
+        let mut pair = Start::default().pair_with(&client, &server);
+        pair.settle();
+        let error = pair.assert_refused(Side::Client, Alert::INTERNAL_ERROR);
+        assert!(matches!(error, Error::ExternalKey(_)), "{error}");
+        assert_eq!(pair.client.summary().mode(), Some(Mode::KemtlsPdk));
+        assert!(!pair.client.is_worth_retrying());
+    }
+}
+
+#[test]
 fn an_external_key_never_sees_a_ciphertext_of_the_wrong_length() {
     let pki = Pki::default();
     let server = ServerConfig::builder().identity(Held::Offline.behind(&pki.server("ML-KEM-512")));
