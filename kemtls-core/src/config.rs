@@ -223,9 +223,12 @@ impl Choices {
 
 impl Settings {
     /// Refuses a credential whose kind of key the peer may not use in turn.
-    pub(crate) fn check_credentials_pair_up(&self) -> Result<(), ConfigError> {
+    pub(crate) fn check_credentials_pair_up(
+        &self,
+        identities: &[Identity],
+    ) -> Result<(), ConfigError> {
         use crate::identity::is_kem;
-        for own in self.identities.iter().map(|own| own.key.algorithm()) {
+        for own in identities.iter().map(|own| own.key.algorithm()) {
             let same_kind = |peer: &KeyAlgorithm| is_kem(*peer) == is_kem(own);
             if !self.peer_algorithms.iter().any(same_kind) {
                 return Err(ConfigError::UnusableCredential(own));

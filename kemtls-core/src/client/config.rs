@@ -219,7 +219,7 @@ impl ClientConfigBuilder {
                 "algorithms for the chosen kind of authentication",
             ));
         }
-        settings.check_credentials_pair_up()?;
+        settings.check_credentials_pair_up(&settings.identities)?;
         let shares = self.key_shares.unwrap_or_else(|| vec![settings.groups[0]]);
         if let Some(&group) = shares.iter().find(|group| !settings.groups.contains(group)) {
             return Err(ConfigError::ShareWithoutGroup(group));

@@ -193,7 +193,7 @@ impl ServerConfigBuilder {
         let verifier = self.client_auth.as_ref().map(|auth| &*auth.verifier);
         let mut settings = self.choices.settle(|_| true, verifier)?;
         if self.client_auth.is_some() {
-            settings.check_credentials_pair_up()?;
+            settings.check_credentials_pair_up(&settings.identities)?;
         }
         let identities = &mut settings.identities;
         identities.sort_by_key(|own| !is_kem(own.key.algorithm()));

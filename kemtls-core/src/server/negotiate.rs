@@ -12,7 +12,7 @@ use crate::identity::{Identity, choose, is_kem};
 use crate::msgs::ClientHello;
 use crate::seams::OwnKey;
 use crate::transport::Intent;
-use crate::{CipherSuite, Error, HelloInfo, Incompatibility, Limits, Side, Violation};
+use crate::{CipherSuite, Error, HelloInfo, Incompatibility, Limits, Refusal, Side, Violation};
 
 pub(super) fn server_name(hello: &ClientHello<'_>) -> Result<Option<ServerName<'static>>, Error> {
     match hello.extras.server_name.map(ServerName::try_from) {
@@ -104,6 +104,11 @@ pub(super) fn identities<'a>(
         alpn,
     });
     let mut chosen = chosen.map_err(Error::HelloRefused)?;
+    if config.client_auth.is_some() {
+        // Otherwise `CertificateRequest` could list no scheme.
+        let paired = config.settings.check_credentials_pair_up(&chosen);
+        paired.map_err(|error| Error::HelloRefused(Refusal::new(error)))?;
+    }
     chosen.sort_by_key(|own| !is_kem(own.key.algorithm()));
     Ok(Cow::Owned(chosen))
 }

@@ -287,3 +287,19 @@ fn a_chooser_is_asked_once_and_its_refusal_holds_in_every_mode() {
         assert_eq!(both.err(), Some(ConfigError::CredentialsBesideChooser));
     }
 }
+
+#[test]
+fn a_chosen_credential_is_refused_if_no_client_could_answer_it_in_kind() {
+    let pki = Pki::default();
+    let chooser = Arc::new(Chooser {
+        answer: Mutex::new(Ok(vec![Identity::new(&pki.server("Ed25519")).unwrap()])),
+        asked: Mutex::default(),
+    });
+    let server = ServerConfig::builder()
+        .credential_chooser(chooser)
+        .require_client_certificate(pki.verifier())
+        .peer_algorithms(["ML-KEM-768".parse().unwrap()]);
+    let client = pki.trusting().authentication(Authentication::Any);
+    let error = connect(&client, &server).assert_refused(Side::Server, Alert::HANDSHAKE_FAILURE);
+    assert!(error.to_string().contains("can never be used"), "{error}");
+}
