@@ -52,6 +52,8 @@ flipping_line() {
 
 own=$work/level-1 other=$work/other
 make_pki other 1
+start_server --cert "$own/server.pem" --key "$own/server.key" --client-ca "$own/ca/root.pem"
+refused "requires a client certificate" pdk "tcp:127.0.0.1:$port" "$own/server.pub.der"
 start_server --cert "$own/server.pem" --key "$own/server.key"
 line=tcp:127.0.0.1:$port
 refused "is not the pinned one" pdk "$line" "$other/server.pub.der"

@@ -106,6 +106,9 @@ pub enum Error {
     /// Our [`ExternalKey`](crate::ExternalKey) failed.
     #[error("our private key could not be used: {0}")]
     ExternalKey(Refusal),
+    /// The server began a full handshake, which a device without a verifier does not link.
+    #[error("the server's key is not the pinned one, or it requires a client certificate")]
+    PinDeclined,
 }
 
 /// A choice for which the two sides have nothing in common.
@@ -281,6 +284,7 @@ impl Error {
             Self::HelloRefused(refusal) => refusal.alert.unwrap_or(Alert::HANDSHAKE_FAILURE),
             Self::ExternalKey(refusal) => refusal.alert.unwrap_or(Alert::INTERNAL_ERROR),
             Self::PinMismatch => Alert::BAD_CERTIFICATE,
+            Self::PinDeclined => Alert::HANDSHAKE_FAILURE,
             Self::CertificateRequired => Alert::CERTIFICATE_REQUIRED,
             Self::AccessDenied => Alert::ACCESS_DENIED,
             Self::KeyMismatch | Self::BadRecord => Alert::BAD_RECORD_MAC,

@@ -28,7 +28,7 @@ impl Entry {
 impl Default for Entry {
     fn default() -> Self {
         if cfg!(target_os = "none") {
-            Self(|_, _, _, _| Err(Error::PinMismatch))
+            Self(|_, _, _, _| Err(Error::PinDeclined))
         } else {
             Self::LINKED
         }
