@@ -55,13 +55,28 @@ compare() {
     return $status
 }
 
-rm -rf "$work"/{source,released,current,planted}
+rm -rf "$work"/{source,released,current,planted,mixed}
 mkdir -p "$work/source"
 git archive "$release" | tar -x -C "$work/source"
 describe "$work/source" released
 describe . current
 compare released "${libraries[@]}"
 echo "released-api: ${#libraries[@]} libraries keep the API and the features of $release"
+
+# The released protocol tests, with their helpers, against today's crates.
+mkdir "$work/mixed"
+git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$work/mixed"
+rm -r "$work"/mixed/tests/{src,tests}
+git archive "$release" tests/src tests/tests/protocol | tar -x -m -C "$work/mixed"
+for defaults in true false; do
+    (
+        cd "$work/mixed"
+        [[ $defaults == true ]] || sed -i '/{ path = /s/ }$/, default-features = false }/' Cargo.toml
+        CARGO_TARGET_DIR=$work/build cargo check -q --locked \
+            --config profile.dev.package.aws-lc-sys.opt-level=0 -p kemtls-tests --test protocol
+    )
+done
+echo "released-api: the protocol tests of $release compile, with and without default features"
 
 # With these in the release, today's library has dropped them.
 echo '#[doc = "Planted."] pub fn planted() {}' >> "$work/source/sntrup-batch/src/lib.rs"
