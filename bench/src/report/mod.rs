@@ -12,6 +12,7 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+use kem_certs::atomic::{Access, Draft};
 use serde::Serialize;
 
 use self::provenance::Provenance;
@@ -135,9 +136,9 @@ impl Results {
         files.push(("report.md", document::markdown(self, &charts)));
         files.extend(charts.iter().map(|chart| (chart.file, chart.svg.clone())));
         for (name, text) in files {
-            // By way of a rename, so that an interruption leaves no file half written.
-            let (draft, path) = (directory.join(".unfinished"), directory.join(name));
-            let written = fs::write(&draft, text).and_then(|()| fs::rename(&draft, &path));
+            let path = directory.join(name);
+            let written =
+                Draft::new(&path, text.as_bytes(), Access::Public).and_then(Draft::replace);
             written.with_context(|| format!("cannot write {path:?}"))?;
         }
         Ok(())
