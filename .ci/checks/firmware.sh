@@ -33,8 +33,9 @@ echo "firmware: every client echoes, and the full one also under the default CA"
 refused() {
     local status=0
     emulate "$work/$2-1.elf" "$3" "$4" < /dev/null > /dev/null 2> "$work/error" || status=$?
-    [[ $status == 1 ]] && grep "^error: .*$1" "$work/error" ||
+    if [[ $status != 1 ]] || ! grep "^error: .*$1" "$work/error"; then
         fail "expected \"$1\", found status $status and: $(cat "$work/error")"
+    fi
 }
 
 # Joins the pipes $work/line.* to the server, and flips a bit of the byte at offset $1 of its reply.
