@@ -4,9 +4,9 @@ MEMORY
   /* Written once for each device, apart from the program. */
   SLOTS : ORIGIN = 0x00040000, LENGTH = 24K
   /* At the bottom of memory, a stack that overflows causes a fault, and overwrites nothing. */
-  STACK : ORIGIN = 0x20000000, LENGTH = 16K
-  HEAP  : ORIGIN = 0x20004000, LENGTH = 63K
-  RAM   : ORIGIN = 0x20013C00, LENGTH = 1K
+  STACK : ORIGIN = 0x20000000, LENGTH = 20K
+  HEAP  : ORIGIN = 0x20005000, LENGTH = 63K
+  RAM   : ORIGIN = 0x20014C00, LENGTH = 1K
 }
 
 _stack_end = ORIGIN(STACK);

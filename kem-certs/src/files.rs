@@ -81,7 +81,15 @@ pub fn credentials(
 
 /// Reads the certificates of a file, at least one, in the file's order.
 pub fn certificates(path: impl AsRef<Path>) -> Result<Vec<CertificateDer<'static>>, Error> {
-    read(&path, |file| certificates_of(path.as_ref(), file))
+    read(&path, |file| {
+        let certificates = certificates_of(path.as_ref(), file)?;
+        let is_bare_key = |item: &Document| item.kind() == DocumentKind::PublicKey;
+        if Document::parse_all(file)?.iter().any(is_bare_key) {
+            let message = "skipped a public key, which has no effect among certificates";
+            warn(path.as_ref(), format_args!("{message}"));
+        }
+        Ok(certificates)
+    })
 }
 
 /// Reads a chain in any order, and returns it leaf first, without its root or unrelated certificates.

@@ -64,6 +64,10 @@ fn no_item_of_a_file_is_skipped_in_silence() {
         &["warning: mixed: skipped a CRL"],
     );
     assert_has(
+        &as_roots(&scratch.read("other.pub")),
+        &["warning: mixed: skipped a public key"],
+    );
+    assert_has(
         &as_chain(&block("PKCS7"), "inspect mixed"),
         &["warning", "openssl pkcs7"],
     );
