@@ -1,6 +1,6 @@
 //! The part of RFC 9180 that authentication needs: base mode, export only.
 //!
-//! Three HMACs lie between a KEM's secret and the exported one. None of them touches the heap.
+//! Three HMACs lie between a KEM's secret and the exported one.
 
 use crate::SharedSecret;
 #[cfg(any(target_os = "none", kemtls_bare_metal))]

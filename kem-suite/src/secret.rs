@@ -1,34 +1,29 @@
 //! The result of a key exchange.
 
+use alloc::boxed::Box;
+use alloc::vec;
 use core::fmt;
 
 use subtle::ConstantTimeEq;
 use zeroize::Zeroize;
 
-/// A secret that both peers hold. It lives inline, is wiped on drop, and compares in constant time.
-pub struct SharedSecret {
-    bytes: [u8; Self::MAX_LEN],
-    len: usize,
-}
+/// A secret that both peers hold. It compares in constant time, and is wiped on drop.
+///
+/// The bytes are on the heap, so that moving it leaves no copy on the stack.
+pub struct SharedSecret(Box<[u8]>);
 
 impl SharedSecret {
-    /// P-521's 66 bytes and ML-KEM's 32.
-    pub(crate) const MAX_LEN: usize = 98;
-
     /// The secret itself.
     pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes[..self.len]
+        &self.0
     }
 
     pub(crate) fn zeroed(len: usize) -> Self {
-        Self {
-            bytes: [0; Self::MAX_LEN],
-            len,
-        }
+        Self(vec![0; len].into())
     }
 
     pub(crate) fn as_mut_bytes(&mut self) -> &mut [u8] {
-        &mut self.bytes[..self.len]
+        &mut self.0
     }
 }
 
@@ -54,6 +49,6 @@ impl Drop for SharedSecret {
 
 impl fmt::Debug for SharedSecret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "SharedSecret({} bytes)", self.len)
+        write!(f, "SharedSecret({} bytes)", self.0.len())
     }
 }
