@@ -41,6 +41,7 @@ cfg_if::cfg_if! {
         pub mod files;
         mod fit;
         mod info;
+        mod intermediate;
         mod issue;
         mod key;
         mod name;
@@ -56,6 +57,8 @@ cfg_if::cfg_if! {
         pub use error::{Error, ErrorKind};
         pub use fit::Fit;
         pub use info::{CertificateInfo, CertificateSizes, names};
+        #[doc(hidden)]
+        pub use intermediate::Intermediate;
         pub use issue::{Authority, CaParams, CrlParams, LeafParams};
         pub use key::{PrivateKey, PublicKey};
         pub use name::{Name, Subtree};

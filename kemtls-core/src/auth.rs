@@ -7,7 +7,7 @@ use kem_certs::pki_types::CertificateDer;
 use kem_suite::{KemPublicKey, SharedSecret};
 
 use crate::context::Context;
-use crate::identity::Identity;
+use crate::identity::{Identity, Omitted};
 use crate::msgs::{Certificate, CertificateVerify, Finished, KemEncapsulation};
 use crate::reassembly::{Aligned, Message};
 use crate::schedule::{FinishedKey, FinishedMatched, Transcript, VerifyData};
@@ -24,19 +24,19 @@ fn exporter_context(key_holder: Side) -> &'static [u8] {
     }
 }
 
-/// Sends our chain, or an empty one.
+#[cfg_attr(target_os = "none", expect(unused_variables))]
 pub(crate) fn send_certificate(
-    own: Option<&Identity>,
+    own: &Identity,
+    omitted: Omitted,
     transcript: &mut Transcript,
     cx: &mut Context<'_>,
 ) {
-    match own {
-        Some(own) => {
-            cx.send_encoded(&own.certificate.message);
-            transcript.add(&own.certificate.message);
-        }
-        None => cx.send(&Certificate(&[]), transcript),
+    #[cfg(not(target_os = "none"))]
+    if let Some(chain) = own.chain_without(omitted) {
+        return cx.send(&Certificate(&chain), transcript);
     }
+    cx.send_encoded(&own.certificate.message);
+    transcript.add(&own.certificate.message);
 }
 
 pub(crate) fn read_certificate<'a>(

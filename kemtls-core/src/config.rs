@@ -7,6 +7,8 @@ use core::ops::RangeInclusive;
 
 use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
 
+#[cfg(not(target_os = "none"))]
+use crate::intermediates::Intermediates;
 use crate::seams::Judge;
 use crate::{CipherSuite, Identity, KeyLog};
 
@@ -164,10 +166,13 @@ pub(crate) struct Choices {
     pub(crate) dialect: Dialect,
     pub(crate) limits: Limits,
     pub(crate) key_log: Option<Arc<dyn KeyLog>>,
+    #[cfg(not(target_os = "none"))]
+    pub(crate) intermediates: Vec<kem_certs::pki_types::CertificateDer<'static>>,
+    #[cfg(not(target_os = "none"))]
+    pub(crate) keeps_intermediates_private: bool,
 }
 
 /// [`Choices`] with the defaults filled in and checked.
-#[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) groups: Vec<Group>,
     pub(crate) cipher_suites: Vec<CipherSuite>,
@@ -179,6 +184,8 @@ pub(crate) struct Settings {
     pub(crate) dialect: Dialect,
     pub(crate) limits: Limits,
     pub(crate) key_log: Option<Arc<dyn KeyLog>>,
+    #[cfg(not(target_os = "none"))]
+    pub(crate) intermediates: Intermediates,
 }
 
 impl Choices {
@@ -217,6 +224,12 @@ impl Choices {
             dialect: self.dialect,
             limits: self.limits,
             key_log: self.key_log,
+            #[cfg(not(target_os = "none"))]
+            intermediates: Intermediates::new(
+                &self.intermediates,
+                verifier,
+                !self.keeps_intermediates_private,
+            ),
         })
     }
 }
@@ -321,6 +334,28 @@ macro_rules! shared_builder_methods {
         /// The same for an [`Identity`](crate::Identity), whose key may be held elsewhere.
         pub fn identity(mut self, identity: crate::Identity) -> Self {
             self.choices.identities.push(Ok(identity));
+            self
+        }
+
+        /// Adds CA certificates that the peer then need not send. Holding one gives it no trust,
+        /// and leaves and roots among them are passed over.
+        ///
+        /// Intermediates among the verifier's roots are held anyway. So are those that a
+        /// [`Verifier`](kem_certs::Verifier) with a cache has validated for a server name.
+        #[cfg(not(target_os = "none"))]
+        pub fn intermediates(
+            mut self,
+            certificates: impl IntoIterator<Item = kem_certs::pki_types::CertificateDer<'static>>,
+        ) -> Self {
+            self.choices.intermediates.extend(certificates);
+            self
+        }
+
+        /// Whether the peer is told which [`intermediates`](Self::intermediates) we hold. It is on
+        /// by default. A client tells it in the clear, which can show that it has been there before.
+        #[cfg(not(target_os = "none"))]
+        pub fn announce_intermediates(mut self, on: bool) -> Self {
+            self.choices.keeps_intermediates_private = !on;
             self
         }
 

@@ -57,6 +57,10 @@ impl PeerIdentity {
         names.and_then(Result::ok).unwrap_or_default()
     }
 
+    pub(crate) fn with_chain(&self, chain: Chain) -> Self {
+        Self { chain, ..*self }
+    }
+
     pub(crate) fn shared_chain(&self) -> Chain {
         self.chain.clone()
     }
@@ -149,7 +153,14 @@ pub struct Identity {
     pub(crate) key: Arc<dyn OwnKey>,
     pub(crate) fingerprint: [u8; 32],
     pub(crate) certificate: Arc<msgs::EncodedCertificate>,
+    /// The intermediates in the chain. A device does not read its own, and sends them all.
+    #[cfg(not(target_os = "none"))]
+    pub(crate) issuers: crate::intermediates::Shared,
 }
+
+/// Which of an identity's issuers are left out of its chain, as a set of bits.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Omitted(u32);
 
 impl Identity {
     /// With a key in memory.
@@ -180,9 +191,38 @@ impl Identity {
         Ok(Self {
             certificate: Arc::new(msgs::EncodedCertificate::new(certified.chain())?),
             fingerprint: public.fingerprint(),
+            #[cfg(not(target_os = "none"))]
+            issuers: crate::intermediates::among(&certified.chain()[1..]),
             certified,
             key,
         })
+    }
+
+    /// The intermediates that the peer says it holds.
+    #[cfg(not(target_os = "none"))]
+    pub(crate) fn known_to(&self, wishes: &Wishes<'_>) -> Omitted {
+        let issuers = (0..u32::BITS).zip(&*self.issuers);
+        let known =
+            issuers.filter(|(_, issuer)| wishes.known_intermediates.contains(issuer.hash()));
+        Omitted(known.map(|(bit, _)| 1 << bit).sum())
+    }
+
+    #[cfg(target_os = "none")]
+    pub(crate) fn known_to(&self, _: &Wishes<'_>) -> Omitted {
+        Omitted(0)
+    }
+
+    /// `None` if that is the whole chain, whose message is ready.
+    #[cfg(not(target_os = "none"))]
+    pub(crate) fn chain_without(&self, Omitted(bits): Omitted) -> Option<Vec<CertificateDer<'_>>> {
+        let issuers = (0..u32::BITS).zip(&*self.issuers);
+        let omitted = issuers
+            .filter(|(bit, _)| bits >> bit & 1 == 1)
+            .map(|(_, issuer)| issuer.der());
+        let chain = self.certified.chain().iter().enumerate();
+        let sent =
+            chain.filter(|(at, der)| *at == 0 || !omitted.clone().any(|other| other == *der));
+        (bits != 0).then(|| sent.map(|(_, der)| der[..].into()).collect())
     }
 
     /// How well the chain suits the peer, whose wishes may be unknown. The greater is the better.

@@ -69,6 +69,8 @@ mod error;
 #[doc(hidden)]
 pub mod fuzzing;
 mod identity;
+#[cfg(not(target_os = "none"))]
+mod intermediates;
 mod machine;
 mod msgs;
 mod observer;

@@ -17,7 +17,7 @@ use kemtls_pdk::KnownKeys;
 /// One day.
 pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// A root that issues leaves directly.
+/// A CA that issues leaves directly.
 pub struct Pki(pub Authority);
 
 /// The same instant, as certificates count time.
@@ -60,6 +60,14 @@ impl Pki {
         Self(Authority::root(algorithm.parse().unwrap(), &params).unwrap())
     }
 
+    /// An intermediate under this CA, with a key of the same algorithm.
+    pub fn intermediate(&self, name: &str) -> Self {
+        let now = SystemTime::now();
+        let params = CaParams::new(name).validity(unix(now - 90 * DAY), unix(now + 90 * DAY));
+        let key = self.0.key().public_key().as_verifying().unwrap();
+        Self(self.0.intermediate(key.algorithm(), &params).unwrap())
+    }
+
     /// A leaf that is valid from 60 days ago until `not_after`.
     pub fn leaf(
         &self,
@@ -71,7 +79,9 @@ impl Pki {
         let key = PrivateKey::generate(algorithm.parse().unwrap()).unwrap();
         let params = LeafParams::new(purpose, [name.parse().unwrap()])
             .validity(unix(SystemTime::now() - 60 * DAY), unix(not_after));
-        Credential::new(vec![self.0.issue(key.public_key(), &params).unwrap()], key).unwrap()
+        let leaf = self.0.issue(key.public_key(), &params).unwrap();
+        // A credential leaves out a root.
+        Credential::new(vec![leaf, self.0.certificate().clone()], key).unwrap()
     }
 
     /// A leaf for `localhost`, valid for 30 days.

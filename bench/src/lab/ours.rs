@@ -95,6 +95,8 @@ fn client_config(scenario: &Scenario, material: &Material) -> Result<ClientConfi
         .cipher_suites([SUITE])
         .peer_algorithms(leaf_algorithms(scenario))
         .verifier(verifier(scenario, material)?)
+        // The scenario alone says what is sent.
+        .announce_intermediates(false)
         .authentication(match scenario.leaf {
             KeyAlgorithm::Kem(_) => Authentication::Kem,
             KeyAlgorithm::Signature(_) => Authentication::Signature,
@@ -126,6 +128,7 @@ fn server_config(scenario: &Scenario, material: &Material) -> Result<ServerConfi
     let mut builder = ServerConfig::builder()
         .groups([scenario.group])
         .cipher_suites([SUITE])
+        .announce_intermediates(false)
         .peer_algorithms(leaf_algorithms(scenario));
     builder = match &material.server {
         Some(credential) => builder.credential(credential.clone()),

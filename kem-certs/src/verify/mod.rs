@@ -120,6 +120,18 @@ impl Verifier {
         })
     }
 
+    /// Whether the cache has this certificate as an intermediate of a valid path.
+    #[doc(hidden)]
+    pub fn remembers_intermediate(&self, der: &CertificateDer<'_>) -> bool {
+        let cache = self.0.cache.as_ref();
+        cache.is_some_and(|cache| cache.has_intermediate(der))
+    }
+
+    /// The trusted certificates.
+    pub fn roots(&self) -> impl Iterator<Item = &CertificateDer<'static>> {
+        self.0.roots.all().iter().map(|root| &root.der)
+    }
+
     /// Validates a client's chain at the time `now`.
     pub fn verify_client(
         &self,

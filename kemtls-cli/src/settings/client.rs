@@ -1,6 +1,5 @@
 //! The flags of a client.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,16 +9,16 @@ use kemtls_core::{Authentication, ClientConfig, ClientConfigBuilder, KeyStore, S
 use kemtls_pdk::{KeyCache, KnownKeys, read_key};
 
 use super::hint::{self, WatchedHint};
-use super::{CommonFlags, FileSet, configure, read_credentials};
+use super::{CommonFlags, FileSet, configure, or_go_without, read_credentials};
 use crate::failure::Failure;
 use crate::net::{HostPort, parse_server_name};
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Client options")]
 pub(crate) struct ClientFlags {
-    /// The trusted roots
+    /// The trusted roots; repeatable
     #[arg(long, value_name = "FILE", required_unless_present = "pin")]
-    cacert: Option<PathBuf>,
+    cacert: Vec<PathBuf>,
     /// The server's public key or certificate: use PDK, and accept no other key
     #[arg(long, value_name = "FILE", conflicts_with_all = ["crl", "server_key"])]
     pin: Option<PathBuf>,
@@ -100,7 +99,7 @@ impl ClientFlags {
                 Auth::Signature => Authentication::Signature,
                 Auth::Any => Authentication::Any,
             });
-        let roots = self.cacert.as_ref();
+        let roots = Some(&self.cacert).filter(|roots| !roots.is_empty());
         let verifier = roots
             .map(|roots| common.verifier(roots, &mut set))
             .transpose()?;
@@ -147,9 +146,4 @@ impl ClientFlags {
         }
         Ok(Arc::new(keys))
     }
-}
-
-fn or_go_without<T>(flag: &str, loaded: Result<T, impl Display>) -> Option<T> {
-    let warn = |error| tracing::warn!("{error}; going on without {flag}");
-    loaded.map_err(warn).ok()
 }

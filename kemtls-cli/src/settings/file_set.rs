@@ -34,6 +34,7 @@ pub(super) struct Own {
 }
 
 pub(super) struct Trust {
+    /// What messages and metrics call the roots: their file, or a list of their files.
     pub(super) roots: PathBuf,
     pub(super) crls: Vec<(PathBuf, Vec<CertificateRevocationListDer<'static>>)>,
     pub(super) verifier: Verifier,

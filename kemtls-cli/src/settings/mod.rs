@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use kem_certs::{Credential, ErrorKind, Verifier, files};
+use kem_certs::pki_types::CertificateDer;
+use kem_certs::{Credential, ErrorKind, Intermediate, Verifier, files};
 use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
 use kemtls_core::{CipherSuite, ConnectionOptions, Dialect};
 use zeroize::Zeroizing;
@@ -48,6 +49,9 @@ pub(crate) struct CommonFlags {
     /// Refuse a peer that these CRLs revoke or do not cover; repeatable
     #[arg(long, value_name = "FILE")]
     crl: Vec<PathBuf>,
+    /// CA certificates that we hold but do not trust, so that the peer need not send them; repeatable
+    #[arg(long, value_name = "FILE")]
+    intermediates: Vec<PathBuf>,
     /// A file whose first line is the passphrase of our encrypted keys
     #[arg(long, value_name = "FILE")]
     passphrase_file: Option<PathBuf>,
@@ -110,6 +114,7 @@ macro_rules! configure {
         for credential in $credentials {
             builder = builder.credential(credential);
         }
+        builder = builder.intermediates(common.intermediates());
         if let Some(list) = common.groups.clone() {
             builder = builder.groups(list.0);
         }
@@ -170,8 +175,31 @@ impl CommonFlags {
         Ok(Passphrase(file.map(files::passphrase).transpose()?))
     }
 
-    fn verifier(&self, roots: &Path, set: &mut FileSet) -> Result<Verifier, Failure> {
-        let mut builder = Verifier::builder().roots(files::certificates(roots)?);
+    /// They only save bytes, so a file that cannot be used is no error.
+    fn intermediates(&self) -> Vec<CertificateDer<'static>> {
+        let mut all = Vec::new();
+        for path in &self.intermediates {
+            let Some(of_file) = or_go_without("--intermediates", files::certificates(path)) else {
+                continue;
+            };
+            if !of_file.iter().any(|der| Intermediate::new(der).is_some()) {
+                tracing::warn!(
+                    "{}: no intermediate CA is among its certificates, so --intermediates has no effect",
+                    path.display()
+                );
+            }
+            all.extend(of_file);
+        }
+        all
+    }
+
+    fn verifier(&self, roots: &[PathBuf], set: &mut FileSet) -> Result<Verifier, Failure> {
+        let mut builder = Verifier::builder();
+        for path in roots {
+            builder = builder.roots(files::certificates(path)?);
+        }
+        let names = Vec::from_iter(roots.iter().map(|path| path.to_string_lossy()));
+        let roots = Path::new(&names.join(", ")).to_owned();
         let mut crls = Vec::new();
         for path in &self.crl {
             let of_file = files::crls(path)?;
@@ -184,12 +212,17 @@ impl CommonFlags {
         let verifier = builder.build();
         let verifier = verifier.map_err(|error| Failure::about(roots.display(), error))?;
         set.trust = Some(Trust {
-            roots: roots.to_owned(),
+            roots,
             verifier: verifier.clone(),
             crls,
         });
         Ok(verifier)
     }
+}
+
+fn or_go_without<T>(flag: &str, loaded: Result<T, impl Display>) -> Option<T> {
+    let warn = |error| tracing::warn!("{error}; going on without {flag}");
+    loaded.map_err(warn).ok()
 }
 
 struct Passphrase(Option<Zeroizing<Vec<u8>>>);

@@ -29,9 +29,9 @@ pub(crate) struct ServerFlags {
     /// certificate; repeatable
     #[arg(long, value_name = "FILE")]
     pdk_key: Vec<PathBuf>,
-    /// Require a client certificate under these roots
+    /// Require a client certificate under these roots; repeatable
     #[arg(long, value_name = "FILE")]
-    client_ca: Option<PathBuf>,
+    client_ca: Vec<PathBuf>,
     /// Ask for the client certificate, but let clients without one in
     #[arg(long, requires = "client_ca")]
     client_optional: bool,
@@ -54,7 +54,7 @@ impl ServerFlags {
 
     #[cfg(unix)]
     pub(crate) fn requires_client_certificate(&self) -> bool {
-        self.client_ca.is_some() && !self.client_optional
+        !self.client_ca.is_empty() && !self.client_optional
     }
 
     /// The files that hold our secrets.
@@ -76,10 +76,15 @@ impl ServerFlags {
         common: &CommonFlags,
         previous: Option<(&ServerKeys, Duration)>,
     ) -> Result<(ServerConfigBuilder, ServerKeys, FileSet), Failure> {
-        if self.client_ca.is_none() && !common.crl.is_empty() {
+        if self.client_ca.is_empty() && !common.crl.is_empty() {
             return Err(Failure::usage(
                 "a server checks --crl against client certificates; add --client-ca",
             ));
+        }
+        if self.client_ca.is_empty() && !common.intermediates.is_empty() {
+            tracing::warn!(
+                "--intermediates is for clients' chains, and has no effect without --client-ca; ours go in --cert"
+            );
         }
         let mut set = FileSet::new(Purpose::Server);
         set.works_without_own = !self.pdk_key.is_empty();
@@ -105,8 +110,8 @@ impl ServerFlags {
         if let Some(keyrings) = keys.keyrings() {
             builder = builder.pdk_keys(Arc::new(keyrings));
         }
-        if let Some(roots) = &self.client_ca {
-            let verifier = common.verifier(roots, &mut set)?;
+        if !self.client_ca.is_empty() {
+            let verifier = common.verifier(&self.client_ca, &mut set)?;
             builder = match self.client_optional {
                 true => builder.request_client_certificate(verifier),
                 false => builder.require_client_certificate(verifier),

@@ -6,8 +6,8 @@ use alloc::vec::Vec;
 use super::hello::Exchange;
 use super::{Handshake, MayAcknowledge, kem};
 use crate::context::{Context, MayWrite};
-use crate::identity::{ClaimedIdentity, Method, choose, is_kem};
-use crate::msgs::{CachedCertificate, CertificateRequest};
+use crate::identity::{ClaimedIdentity, Method, Omitted, choose, is_kem};
+use crate::msgs::{CachedCertificate, Certificate, CertificateRequest};
 use crate::reassembly::Message;
 use crate::schedule::{HandshakeSecret, TrafficSecrets};
 use crate::state::{State, Transition, await_next};
@@ -105,7 +105,11 @@ struct AwaitCertificate {
 pub(super) enum Answer {
     NotAsked,
     NoCertificate,
-    Certificate { identity: usize, scheme: u16 },
+    Certificate {
+        identity: usize,
+        scheme: u16,
+        omitted: Omitted,
+    },
 }
 
 impl State for AwaitCertificate {
@@ -164,6 +168,8 @@ impl AwaitCertificate {
         } = &mut self.handshake;
         let Some(cached) = trust.config.0.cached_chain.as_ref().filter(|_| self.cached) else {
             let chain = auth::read_certificate(message, transcript, cx)?;
+            #[cfg(not(target_os = "none"))]
+            let chain = trust.held.complete(chain);
             return trust.check_chain(&chain, cx);
         };
         if CachedCertificate::parse(message.body())?.0 != cached.hash {
@@ -178,23 +184,18 @@ impl AwaitCertificate {
         let Some(request) = &self.request else {
             return Ok(Answer::NotAsked);
         };
-        let identities = self
-            .handshake
-            .trust
-            .config
-            .0
-            .settings
-            .identities
-            .iter()
-            .enumerate();
-        let of_this_kind = identities.filter(|(_, own)| Method::of(own.key.algorithm()) == method);
+        let identities = &self.handshake.trust.config.0.settings.identities;
+        let of_this_kind = (identities.iter().enumerate())
+            .filter(|(_, own)| Method::of(own.key.algorithm()) == method);
         let wishes = CertificateRequest::parse(request)?;
-        Ok(
-            match choose(of_this_kind, &wishes, Side::Client, cx.unix_time()) {
-                Some((identity, scheme)) => Answer::Certificate { identity, scheme },
-                None => Answer::NoCertificate,
-            },
-        )
+        let chosen = choose(of_this_kind, &wishes, Side::Client, cx.unix_time());
+        Ok(chosen.map_or(Answer::NoCertificate, |(identity, scheme)| {
+            Answer::Certificate {
+                identity,
+                scheme,
+                omitted: identities[identity].known_to(&wishes),
+            }
+        }))
     }
 }
 
@@ -209,25 +210,36 @@ impl Answer {
 
     /// Sends our `Certificate` if one is due.
     pub(super) fn send(self, handshake: &mut Handshake, cx: &mut Context<'_>) {
-        if !matches!(self, Self::NotAsked) {
-            let identities = &handshake.trust.config.0.settings.identities;
-            let own = self.identity().map(|index| &identities[index]);
-            auth::send_certificate(own, &mut handshake.transcript, cx);
+        let transcript = &mut handshake.transcript;
+        match self {
+            Self::NotAsked => {}
+            Self::NoCertificate => cx.send(&Certificate(&[]), transcript),
+            Self::Certificate {
+                identity, omitted, ..
+            } => {
+                let own = &handshake.trust.config.0.settings.identities[identity];
+                auth::send_certificate(own, omitted, transcript, cx);
+            }
         }
     }
 }
 
-/// Tells the key store what a full handshake showed, once the server's `Finished` is verified.
+/// Remembers the intermediates and the key that a full handshake showed, once the server's `Finished` is verified.
 ///
 /// A PDK handshake can send only one credential, chosen blind. If this server asked and would not take
 /// that one, its key would only get us turned away.
-pub(super) fn update_key_store(
+pub(super) fn remember_server(
     handshake: &Handshake,
     server: &ClaimedIdentity,
     answer: Answer,
     cx: &Context<'_>,
 ) {
     let trust = &handshake.trust;
+    #[cfg(not(target_os = "none"))]
+    if let Some(verifier) = &trust.config.0.verifier {
+        let intermediates = &trust.config.0.settings.intermediates;
+        intermediates.learn(Some(&trust.server_name), &server.chain, &**verifier);
+    }
     let Some(store) = &trust.config.0.key_store else {
         return;
     };

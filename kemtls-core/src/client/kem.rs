@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 
 use super::Handshake;
-use super::full::{Answer, update_key_store};
+use super::full::{Answer, remember_server};
 use crate::context::{Context, MayWrite};
 use crate::identity::ClaimedIdentity;
 use crate::reassembly::{Aligned, Message};
@@ -113,7 +113,7 @@ impl State for AwaitFinished {
             ..
         } = self.flight;
         let exporter = self.main.exporter(&handshake.transcript.hash());
-        update_key_store(&handshake, &server, answer, cx);
+        remember_server(&handshake, &server, answer, cx);
         let origin = handshake.origin(server.into_identity(), answer.identity(), cx);
         handshake.confirm(matched, origin, (self.main, exporter), cx)
     }

@@ -31,6 +31,8 @@ pub(super) struct Offer {
     pub(super) shortcut: Shortcut,
     /// In the first flight, whatever a retry has changed since.
     pub(super) sent_early_data: bool,
+    #[cfg(not(target_os = "none"))]
+    known_intermediates: Vec<[u8; 32]>,
 }
 
 /// A way for the server to do without sending its chain.
@@ -44,7 +46,7 @@ pub(super) enum Shortcut {
 pub(super) struct StoredKeyOffer {
     pub(super) server: PeerIdentity,
     ciphertext: Vec<u8>,
-    pub(super) shared: Box<SharedSecret>,
+    pub(super) shared: SharedSecret,
     /// The credential in the early `Certificate`.
     pub(super) early_identity: Option<usize>,
     pub(super) early_data_time: Option<u64>,
@@ -74,6 +76,14 @@ impl Offer {
             early_data: sent_early_data,
         });
         Ok(Self {
+            // A one-packet hello has room for a shortcut or for these.
+            #[cfg(not(target_os = "none"))]
+            known_intermediates: match shortcut {
+                Shortcut::StoredKey(_) | Shortcut::Ticket(_) if config.first_shares.is_empty() => {
+                    Vec::new()
+                }
+                _ => trust.held.hashes(),
+            },
             random,
             sent_early_data,
             trust,
@@ -147,6 +157,7 @@ impl Offer {
             alpn: &config.settings.alpn,
             record_size_limit: cx.record_size_limit(),
             cookie,
+            known_intermediates: &[],
             cached_certificate: config.cached_chain.as_ref().map(|cached| &cached.hash),
             stored_key: stored
                 .zip(fingerprint.as_ref())
@@ -161,6 +172,7 @@ impl Offer {
         };
         #[cfg(not(target_os = "none"))]
         let offer = ClientOffer {
+            known_intermediates: &self.known_intermediates,
             wants_tickets: config.sessions.is_some(),
             ticket: self.shortcut.session().map(|session| TicketOffer {
                 ticket: &session.ticket,
@@ -273,7 +285,7 @@ impl Shortcut {
             return Ok(Self::StoredKey(StoredKeyOffer {
                 server: stored.identity().clone(),
                 ciphertext,
-                shared: Box::new(shared),
+                shared,
                 early_identity: config.early_identity(cx).filter(|_| sends_certificate),
                 early_data_time: (has_early_data && !one_packet).then(|| cx.unix_millis()),
             }));

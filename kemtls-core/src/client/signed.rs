@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use super::full::{Answer, update_key_store};
+use super::full::{Answer, remember_server};
 use super::hello::Exchange;
 use super::{Handshake, MayAcknowledge, Origin, Session};
 use crate::context::{Context, MayWrite};
@@ -128,11 +128,14 @@ impl State for AwaitFinished {
             Basis::Ticket(origin) => origin,
             Basis::Signature(server, answer) => {
                 answer.send(&mut handshake, cx);
-                if let Answer::Certificate { identity, scheme } = answer {
+                if let Answer::Certificate {
+                    identity, scheme, ..
+                } = answer
+                {
                     let key = handshake.identity(identity).key.clone();
                     auth::send_signature(&*key, scheme, &mut handshake.transcript, cx)?;
                 }
-                update_key_store(&handshake, &server, answer, cx);
+                remember_server(&handshake, &server, answer, cx);
                 handshake.origin(server.into_identity(), answer.identity(), cx)
             }
         };

@@ -92,6 +92,8 @@ struct Inner {
     prepared: Lock<Option<KemPublicKey>>,
     identity: PeerIdentity,
     not_after: Option<UnixTime>,
+    #[cfg(not(target_os = "none"))]
+    intermediates: std::sync::OnceLock<crate::intermediates::Shared>,
 }
 
 impl StoredKey {
@@ -122,6 +124,8 @@ impl StoredKey {
             not_after: None,
             standing,
             prepared: Lock::default(),
+            #[cfg(not(target_os = "none"))]
+            intermediates: Default::default(),
             identity: PeerIdentity::new(&key, chain),
             key,
         });
@@ -166,6 +170,19 @@ impl StoredKey {
         let key = self.inner.key.as_kem()?;
         let prepare = |slot: &mut Option<_>| slot.get_or_insert_with(|| key.prepared()).clone();
         Some(self.inner.prepared.with(prepare))
+    }
+
+    /// A server that has moved on from a pin is refused, so a pin's are of no use.
+    #[cfg(not(target_os = "none"))]
+    pub(super) fn intermediates(&self) -> &[Arc<kem_certs::Intermediate>] {
+        let chain = self
+            .chain()
+            .iter()
+            .skip(1)
+            .filter(|_| self.standing() != Standing::Pin);
+        self.inner
+            .intermediates
+            .get_or_init(|| crate::intermediates::among(chain))
     }
 
     /// Who a server is once it has proved that it holds this key.

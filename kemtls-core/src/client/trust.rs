@@ -17,6 +17,8 @@ pub(super) struct Trust {
     pub(super) stored_key: Option<StoredKey>,
     /// Whether the last shortcut to this server failed, so that this handshake takes none.
     pub(super) is_paused: bool,
+    #[cfg(not(target_os = "none"))]
+    pub(super) held: crate::intermediates::Held,
 }
 
 impl Trust {
@@ -30,6 +32,12 @@ impl Trust {
             None => None,
         };
         let mut trust = Self {
+            // A stored chain that is no longer valid may still have the intermediate of the next.
+            #[cfg(not(target_os = "none"))]
+            held: (config.0.settings.intermediates).held_for(
+                Some(&server_name),
+                found.as_ref().map_or(&[], StoredKey::intermediates),
+            ),
             config: config.clone(),
             is_paused: config.0.setbacks.pauses(&server_name, cx.unix_millis()),
             server_name,

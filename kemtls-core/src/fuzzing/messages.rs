@@ -46,12 +46,10 @@ fn rewrite(kind: MessageKind, body: &[u8]) -> Result<Vec<u8>, Error> {
         MessageKind::EncryptedExtensions => return Ok(write(&EncryptedExtensions::parse(body)?)),
         MessageKind::NewSessionTicket => return Ok(write(&NewSessionTicket::parse(body)?)),
         MessageKind::CertificateRequest => {
+            let wishes = CertificateRequest::parse(body)?;
             return Ok(write(&CertificateRequest {
-                schemes: &CertificateRequest::parse(body)?
-                    .schemes
-                    .unwrap()
-                    .iter()
-                    .collect::<Vec<_>>(),
+                known_intermediates: wishes.known_intermediates,
+                schemes: &wishes.schemes.unwrap().iter().collect::<Vec<_>>(),
                 certificate_schemes: &[0],
             }));
         }
@@ -94,6 +92,7 @@ fn write_client_hello(hello: &ClientHello<'_>) -> Vec<u8> {
         alpn: &alpn,
         record_size_limit: extras.record_size_limit,
         cookie: None,
+        known_intermediates: extras.wishes.known_intermediates,
         cached_certificate: cached.and_then(|hash| hash.first_chunk()),
         stored_key: extras.stored_key,
         early_auth: extras.early_auth,

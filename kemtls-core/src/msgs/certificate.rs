@@ -6,9 +6,11 @@ use kem_certs::pki_types::CertificateDer;
 
 use super::extensions as ext;
 use super::{Codes, HEADER_LEN, Items, MessageKind, Outgoing, Put, Reader};
-use crate::platform::crypto;
-use crate::schedule::HashFunction;
+use crate::schedule::sha256;
 use crate::{ConfigError, Dialect, Error, Limits, Violation};
+
+/// `known_intermediates` is `opaque hashes<32..256>`.
+pub(crate) const MOST_KNOWN_INTERMEDIATES: usize = 8;
 
 /// Without post-handshake authentication, every `certificate_request_context` is empty.
 pub(super) fn read_empty_context(reader: &mut Reader<'_>) -> Result<(), Error> {
@@ -70,8 +72,7 @@ impl EncodedCertificate {
         if message.len() >= 1 << 24 {
             return Err(ConfigError::ChainTooLong);
         }
-        let mut hash = [0; 32];
-        crypto::digest(HashFunction::Sha256, &message, &mut hash);
+        let hash = sha256(&message);
         Ok(Self { message, hash })
     }
 }
@@ -96,6 +97,7 @@ impl Outgoing for CachedCertificate<'_> {
 pub(crate) struct CertificateRequest<'a> {
     pub(crate) schemes: &'a [u16],
     pub(crate) certificate_schemes: &'a [u16],
+    pub(crate) known_intermediates: &'a [[u8; 32]],
 }
 
 /// What a `ClientHello` or a `CertificateRequest` says of the certificates that its sender takes.
@@ -105,6 +107,8 @@ pub(crate) struct Wishes<'a> {
     pub(crate) schemes: Option<Codes<'a>>,
     certificate_schemes: Option<Codes<'a>>,
     authorities: Option<Items<'a, &'a [u8]>>,
+    /// The SHA-256 of each CA certificate that it holds.
+    pub(crate) known_intermediates: &'a [[u8; 32]],
 }
 
 impl<'a> Wishes<'a> {
@@ -124,6 +128,11 @@ impl<'a> Wishes<'a> {
             ext::CERTIFICATE_AUTHORITIES => {
                 self.authorities = contents.items::<2, _>(Reader::filled_bytes::<2>).ok();
                 contents.skip_rest();
+            }
+            ext::KNOWN_INTERMEDIATES => {
+                let (hashes, rest) = contents.filled_bytes::<2>()?.as_chunks();
+                contents.ensure(rest.is_empty() && hashes.len() <= MOST_KNOWN_INTERMEDIATES)?;
+                self.known_intermediates = hashes;
             }
             _ => return Ok(false),
         }
@@ -170,7 +179,18 @@ impl Outgoing for CertificateRequest<'_> {
 
     fn write_body(&self, out: &mut Vec<u8>) {
         out.put_bytes::<1>(&[]);
-        out.put_nested::<2>(|out| write_schemes(self.schemes, self.certificate_schemes, out));
+        out.put_nested::<2>(|out| {
+            write_schemes(self.schemes, self.certificate_schemes, out);
+            write_known_intermediates(self.known_intermediates, out);
+        });
+    }
+}
+
+pub(super) fn write_known_intermediates(hashes: &[[u8; 32]], out: &mut Vec<u8>) {
+    if !hashes.is_empty() {
+        out.put_extension(ext::KNOWN_INTERMEDIATES, |out| {
+            out.put_bytes::<2>(hashes.as_flattened())
+        });
     }
 }
 

@@ -38,6 +38,7 @@ pub(crate) struct ClientOffer<'a> {
     pub(crate) alpn: &'a [Vec<u8>],
     pub(crate) record_size_limit: Option<u16>,
     pub(crate) cookie: Option<&'a [u8]>,
+    pub(crate) known_intermediates: &'a [[u8; 32]],
     pub(crate) cached_certificate: Option<&'a [u8; 32]>,
     pub(crate) stored_key: Option<StoredAuthKey<'a>>,
     pub(crate) early_auth: bool,
@@ -90,6 +91,7 @@ impl ClientOffer<'_> {
     }
 
     fn write_shortcuts(&self, out: &mut Vec<u8>) {
+        super::certificate::write_known_intermediates(self.known_intermediates, out);
         if let Some(hash) = self.cached_certificate {
             out.put_extension(ext::CACHED_INFO, |out| {
                 out.put_nested::<2>(|out| {

@@ -22,8 +22,9 @@ pub(super) const KEY_SHARE: u16 = 51;
 pub(super) const STORED_AUTH_KEY: u16 = 0xFF4B;
 pub(super) const EARLY_AUTH: u16 = 0xFF4C;
 pub(super) const EARLY_DATA_TIME: u16 = 0xFF4D;
+pub(super) const KNOWN_INTERMEDIATES: u16 = 0xFF4E;
 
-const KNOWN: [u16; 17] = [
+const KNOWN: [u16; 18] = [
     SERVER_NAME,
     SUPPORTED_GROUPS,
     SIGNATURE_ALGORITHMS,
@@ -41,6 +42,7 @@ const KNOWN: [u16; 17] = [
     STORED_AUTH_KEY,
     EARLY_AUTH,
     EARLY_DATA_TIME,
+    KNOWN_INTERMEDIATES,
 ];
 
 /// The `cached_info` type of the server's `Certificate` message (RFC 7924).

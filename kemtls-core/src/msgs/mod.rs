@@ -13,7 +13,8 @@ use alloc::vec::Vec;
 use core::fmt;
 
 pub(crate) use certificate::{
-    CachedCertificate, Certificate, CertificateRequest, EncodedCertificate, Wishes,
+    CachedCertificate, Certificate, CertificateRequest, EncodedCertificate,
+    MOST_KNOWN_INTERMEDIATES, Wishes,
 };
 pub(crate) use client_hello::{ClientHello, ClientOffer, StoredAuthKey, TicketOffer};
 use codec::{Codes, Items};

@@ -19,7 +19,7 @@ pub(crate) use keys::{
     TrafficSecret, TrafficSecrets, VerifyData,
 };
 pub(crate) use secret::{HashFunction, Secret, wipe};
-pub(crate) use transcript::{Transcript, TranscriptHash};
+pub(crate) use transcript::{Transcript, TranscriptHash, sha256};
 
 use crate::{CipherSuite, Dialect, KeyStage, Side};
 

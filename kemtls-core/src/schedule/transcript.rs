@@ -5,6 +5,13 @@ use crate::platform::crypto::{Hasher, digest};
 
 const MESSAGE_HASH: u8 = 254;
 
+/// The hash by which certificates are named, whatever the cipher suite.
+pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {
+    let mut hash = [0; 32];
+    digest(HashFunction::Sha256, bytes, &mut hash);
+    hash
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct TranscriptHash(HashFunction, [u8; MAX_HASH_LEN]);
 

@@ -58,6 +58,17 @@ pub(crate) trait Judge: Send + Sync {
         false
     }
 
+    /// Whether it remembers this intermediate from a valid path.
+    #[cfg(not(target_os = "none"))]
+    fn has_validated(&self, _: &CertificateDer<'_>) -> bool {
+        false
+    }
+
+    #[cfg(not(target_os = "none"))]
+    fn roots(&self) -> Vec<&CertificateDer<'static>> {
+        Vec::new()
+    }
+
     /// Whether it may refuse a key that was once good, before that expires.
     fn may_revoke(&self) -> bool;
 
@@ -108,6 +119,14 @@ impl Judge for Verifier {
         now: UnixTime,
     ) -> bool {
         self.remembers_server(chain, name, now)
+    }
+
+    fn has_validated(&self, intermediate: &CertificateDer<'_>) -> bool {
+        self.remembers_intermediate(intermediate)
+    }
+
+    fn roots(&self) -> Vec<&CertificateDer<'static>> {
+        self.roots().collect()
     }
 
     fn may_revoke(&self) -> bool {

@@ -10,6 +10,7 @@ use kem_certs::{PrivateKey, Verifier};
 use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::context::Context;
 use crate::identity::{ClaimedIdentity, Method, is_kem, scheme_list};
+use crate::intermediates::Held;
 use crate::platform::clock::Time;
 use crate::seams::Judge;
 use crate::{
@@ -77,6 +78,23 @@ impl ServerConfig {
 impl ServerSettings {
     pub(super) fn requires_client_certificate(&self) -> bool {
         self.client_auth.as_ref().is_some_and(|auth| auth.required)
+    }
+
+    pub(super) fn held_intermediates(&self, server_name: Option<&ServerName<'_>>) -> Held {
+        let held = |_| self.settings.intermediates.held_for(server_name, &[]);
+        self.client_auth.as_ref().map(held).unwrap_or_default()
+    }
+
+    pub(super) fn learn_intermediates(
+        &self,
+        server_name: Option<&ServerName<'static>>,
+        chain: &[CertificateDer<'static>],
+    ) {
+        if let Some(auth) = &self.client_auth {
+            self.settings
+                .intermediates
+                .learn(server_name, chain, &*auth.verifier);
+        }
     }
 
     /// Checks a client's chain. `None` is an anonymous client, where that is allowed.

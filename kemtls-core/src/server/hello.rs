@@ -120,6 +120,7 @@ impl Round {
             identities: &negotiate::identities(config, hello, server_name, alpn)?,
         };
         cx.report(Fact::Alpn(terms.alpn));
+        let held = config.held_intermediates(server_name);
         let ticket = match hello.extras.binders_len {
             0 => {
                 transcript.add(hello_bytes);
@@ -128,7 +129,7 @@ impl Round {
             binders_len => {
                 let (covered, binders) = hello_bytes.split_at(hello_bytes.len() - binders_len);
                 transcript.add_part(covered);
-                let ticket = ticket::redeem(&terms, &transcript.hash(), cx)?;
+                let ticket = ticket::redeem(&terms, &held, &transcript.hash(), cx)?;
                 transcript.add_part(binders);
                 ticket
             }
@@ -140,6 +141,7 @@ impl Round {
             alpn: terms.alpn.map(Box::from),
             record_size_limit: negotiate::record_size_limit(hello, cx)?,
             wants_tickets: hello.extras.wants_tickets(),
+            held,
         };
         let reply = |cx: &mut Context<'_>| Reply::new(self.suite, self.group, hello, share, cx);
         let stored_key = pdk::accept(&terms, cx)?;
@@ -181,9 +183,16 @@ fn begin_full(
         ..EncryptedExtensions::default()
     };
     handshake.send_extensions(extensions, cx);
+    let omitted = own.known_to(&terms.hello.extras.wishes);
     match signing {
-        None => kem::begin(handshake, secret, own, cx),
-        Some(keys) => signed::begin(handshake, (secret, keys), (own, scheme), cached, cx),
+        None => kem::begin(handshake, secret, (own, omitted), cx),
+        Some(keys) => signed::begin(
+            handshake,
+            (secret, keys),
+            (own, omitted, scheme),
+            cached,
+            cx,
+        ),
     }
 }
 
@@ -235,7 +244,7 @@ pub(super) struct Reply {
     group: Group,
     session_id: Vec<u8>,
     key_share: Vec<u8>,
-    ephemeral: Box<SharedSecret>,
+    ephemeral: SharedSecret,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -269,7 +278,7 @@ impl Reply {
             group,
             session_id: hello.session_id.to_vec(),
             key_share,
-            ephemeral: Box::new(ephemeral),
+            ephemeral,
         })
     }
 

@@ -8,7 +8,7 @@ use kem_suite::KeyAlgorithm;
 use super::ticket::Origin;
 use super::{Handshake, fresh_origin};
 use crate::context::{Context, MayWrite};
-use crate::identity::{Identity, Method};
+use crate::identity::{Identity, Method, Omitted};
 use crate::reassembly::Message;
 use crate::schedule::{AuthenticatedSecret, HandshakeSecret, MainSecret};
 use crate::seams::OwnKey;
@@ -20,12 +20,12 @@ use crate::{MessageKind, Mode, Side, auth};
 pub(super) fn begin(
     mut handshake: Handshake,
     secret: HandshakeSecret,
-    own: &Identity,
+    (own, omitted): (&Identity, Omitted),
     cx: &mut Context<'_>,
 ) -> Transition {
     cx.report(Fact::Mode(Mode::Kemtls, own.key.algorithm()));
     let asked = handshake.request_certificate(Method::Kem, cx);
-    auth::send_certificate(Some(own), &mut handshake.transcript, cx);
+    auth::send_certificate(own, omitted, &mut handshake.transcript, cx);
     await_next(AwaitEncapsulation {
         handshake,
         secret,

@@ -10,6 +10,7 @@ mod negotiate;
 mod pdk;
 mod signed;
 mod ticket;
+mod ticket_chains;
 mod ticket_keys;
 
 use alloc::boxed::Box;
@@ -25,6 +26,7 @@ pub use ticket_keys::TicketKeys;
 use self::ticket::Origin;
 use crate::context::{Context, MayWrite};
 use crate::identity::{ClaimedIdentity, Method};
+use crate::intermediates::Held;
 use crate::msgs::{CertificateRequest, EncryptedExtensions};
 use crate::reassembly::Message;
 use crate::schedule::{
@@ -43,6 +45,8 @@ struct Handshake {
     /// Ours, if the client has sent its own.
     record_size_limit: Option<u16>,
     wants_tickets: bool,
+    /// The intermediates that complete a client's chain.
+    held: Held,
 }
 
 impl Handshake {
@@ -65,6 +69,7 @@ impl Handshake {
                 Method::Signature => &config.signature_schemes,
             },
             certificate_schemes: &config.settings.certificate_schemes,
+            known_intermediates: &self.held.hashes(),
         };
         if config.client_auth.is_some() {
             cx.send(&request, &mut self.transcript);
@@ -79,7 +84,9 @@ impl Handshake {
         cx: &mut Context<'_>,
     ) -> Result<Option<ClaimedIdentity>, Error> {
         let chain = auth::read_certificate(message, &mut self.transcript, cx)?;
-        self.config.0.check_client(&chain, method, cx)
+        self.config
+            .0
+            .check_client(&self.held.complete(chain), method, cx)
     }
 
     /// Sends our `Finished` in a mode where it comes before the client's.
@@ -113,6 +120,11 @@ impl Handshake {
         cx.report(Fact::ClientAlgorithm(
             origin.client.as_ref().map(|client| client.algorithm()),
         ));
+        if let Some(client) = &origin.client {
+            self.config
+                .0
+                .learn_intermediates(self.server_name.as_ref(), client.chain());
+        }
         let confirmed = Confirmed::new(evidence, origin.client.clone(), exporter, cx);
         if let Some(keys) = &self.config.0.ticket_keys
             && self.wants_tickets

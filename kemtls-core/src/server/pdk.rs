@@ -142,11 +142,10 @@ impl State for AwaitEarlyCertificate {
         if chain.is_empty() {
             return Err(Violation::EmptyEarlyCertificate.into());
         }
-        let client = pending
-            .handshake
-            .config
+        let Handshake { config, held, .. } = &pending.handshake;
+        let client = config
             .0
-            .check_client(&chain, Method::Kem, cx)?;
+            .check_client(&held.complete(chain), Method::Kem, cx)?;
         pending.send(client, aligned, cx)
     }
 }

@@ -8,7 +8,7 @@ use super::hello::{Acknowledged, Reply};
 use super::ticket::{Origin, Redeemed};
 use super::{AwaitLastFinished, FinalSecrets, Handshake, fresh_origin};
 use crate::context::{Context, MayWrite};
-use crate::identity::{ClaimedIdentity, Identity, Method};
+use crate::identity::{ClaimedIdentity, Identity, Method, Omitted};
 use crate::msgs::{CachedCertificate, EncryptedExtensions};
 use crate::reassembly::{Aligned, Message};
 use crate::schedule::{FinishedKey, HandshakeSecret, TrafficSecrets};
@@ -34,7 +34,7 @@ impl FinishedKeys {
 pub(super) fn begin(
     mut handshake: Handshake,
     secrets: (HandshakeSecret, FinishedKeys),
-    (own, scheme): (&Identity, u16),
+    (own, omitted, scheme): (&Identity, Omitted, u16),
     cached: bool,
     cx: &mut Context<'_>,
 ) -> Transition {
@@ -46,7 +46,7 @@ pub(super) fn begin(
         cx.send(&CachedCertificate(&own.certificate.hash), transcript);
     } else {
         cx.report(Fact::Mode(Mode::Tls13, server_algorithm));
-        auth::send_certificate(Some(own), transcript, cx);
+        auth::send_certificate(own, omitted, transcript, cx);
     }
     auth::send_signature(&*own.key, scheme, transcript, cx)?;
     if !asked {

@@ -2,13 +2,14 @@
 
 use alloc::vec::Vec;
 
-use kem_certs::pki_types::ServerName;
+use kem_certs::Intermediate;
+use kem_certs::pki_types::{CertificateDer, ServerName};
 use kem_suite::KeyAlgorithm;
 
-use super::config::ServerSettings;
 use super::negotiate::Terms;
 use crate::context::Context;
 use crate::identity::{Method, is_kem, load_algorithm, schemes};
+use crate::intermediates::Held;
 use crate::msgs::{NewSessionTicket, Put, Reader};
 use crate::schedule::{EarlySecret, ResumptionSecret, Secret, TranscriptHash};
 use crate::{CipherSuite, Error, MessageKind, PeerIdentity, TicketKeys, Violation};
@@ -42,7 +43,7 @@ fn name_bytes<'a>(server_name: Option<&'a ServerName<'_>>) -> &'a [u8] {
     }
 }
 
-/// Sends one ticket, unless the client's chain is too long to carry in it.
+/// Sends one ticket, unless the client's chain is too long for one.
 pub(super) fn issue(
     keys: &TicketKeys,
     server_name: Option<&ServerName<'_>>,
@@ -51,10 +52,17 @@ pub(super) fn issue(
     cx: &mut Context<'_>,
 ) -> Result<(), Error> {
     let now = cx.unix_millis();
+    let client = match &origin.client {
+        Some(client) => match keys.shorten(client.chain()) {
+            Some(short) => Some(client.with_chain(short)),
+            None => return Ok(()),
+        },
+        None => None,
+    };
     let mut contents = Vec::new();
     contents.put_bytes::<1>(name_bytes(server_name));
     contents.put_bytes::<1>(origin.server_algorithm.name().as_bytes());
-    contents.put_nested::<3>(|out| origin.client.iter().for_each(|client| client.store(out)));
+    contents.put_nested::<3>(|out| client.iter().for_each(|client| client.store(out)));
     contents.extend(origin.authenticated_at_millis.to_be_bytes());
     // A connection issues one ticket, so an empty nonce is unique.
     let contents = secret.psk(&[]).store_with_suite(secret.suite, &contents);
@@ -82,6 +90,7 @@ pub(super) struct Redeemed {
 /// `covered` is the transcript up to the binders. A ticket that we do not honour is no error.
 pub(super) fn redeem(
     terms: &Terms<'_, '_>,
+    held: &Held,
     covered: &TranscriptHash,
     cx: &mut Context<'_>,
 ) -> Result<Option<Redeemed>, Error> {
@@ -110,15 +119,40 @@ pub(super) fn redeem(
         if !early.binder(covered).matches(offer.binder) {
             return Err(Violation::BadBinder.into());
         }
-        if ticket.client_is_still_accepted(config, cx) {
-            return Ok(Some(Redeemed {
-                index,
-                early,
-                origin: ticket.origin,
-            }));
+        let mut origin = ticket.origin;
+        if let Some(client) = origin.client.take() {
+            let chain = keys.restore(client.chain());
+            origin.client = chain.and_then(|chain| check_again(chain, &client, terms, held, cx));
+            if origin.client.is_none() {
+                continue;
+            }
+        } else if config.requires_client_certificate() {
+            continue;
         }
+        return Ok(Some(Redeemed {
+            index,
+            early,
+            origin,
+        }));
     }
     Ok(None)
+}
+
+/// The client with its whole chain, if a full handshake would accept that today.
+fn check_again(
+    chain: Vec<CertificateDer<'static>>,
+    client: &PeerIdentity,
+    terms: &Terms<'_, '_>,
+    held: &Held,
+    cx: &mut Context<'_>,
+) -> Option<PeerIdentity> {
+    // Servers and their clients mostly have one CA, so a new server need not see a full handshake first.
+    let own = terms.identities.iter().flat_map(|own| &*own.issuers);
+    let mut chain: Vec<CertificateDer<'_>> = chain;
+    Intermediate::complete(&mut chain, held.iter().chain(own.map(|own| &**own)));
+    let method = Method::of(client.algorithm());
+    let checked = terms.config.check_client(&chain, method, cx).ok()??;
+    Some(client.with_chain(checked.chain))
 }
 
 struct Contents<'a> {
@@ -164,13 +198,5 @@ impl<'a> Contents<'a> {
             && self.server_name == name_bytes(terms.server_name)
             && client_accepts
             && we_still_offer
-    }
-
-    fn client_is_still_accepted(&self, config: &ServerSettings, cx: &mut Context<'_>) -> bool {
-        let Some(client) = &self.origin.client else {
-            return !config.requires_client_certificate();
-        };
-        let method = Method::of(client.algorithm());
-        matches!(config.check_client(client.chain(), method, cx), Ok(Some(_)))
     }
 }

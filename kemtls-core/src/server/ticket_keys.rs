@@ -8,10 +8,13 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
+use kem_certs::pki_types::CertificateDer;
 use kem_suite::Entropy;
 use zeroize::Zeroizing;
 
 use super::AUTHENTICATION_LIFETIME_MILLIS;
+use super::ticket_chains::{self, TicketChains};
+use crate::identity::Chain;
 use crate::platform::crypto::AeadKey;
 use crate::platform::sync::Lock;
 use crate::random::Randomness;
@@ -30,7 +33,11 @@ const ROTATION_MILLIS: u64 = 6 * 60 * 60 * 1000;
 /// Whoever has a key can pose as any client to the server, and as the server to any client that
 /// resumes. Past connections stay secret, as each has its own ephemeral exchange.
 #[derive(Clone)]
-pub struct TicketKeys(Arc<Lock<Vec<Arc<Key>>>>);
+pub struct TicketKeys {
+    keys: Arc<Lock<Vec<Arc<Key>>>>,
+    /// `None` for shared keys, whose tickets other servers must be able to read.
+    chains: Option<Arc<Lock<TicketChains>>>,
+}
 
 struct Key {
     id: [u8; ID_LEN],
@@ -45,21 +52,57 @@ impl TicketKeys {
 
     /// Random keys that never leave this process. Each seals for 6 hours, and is erased by the
     /// first rotation after its last ticket has expired.
+    ///
+    /// Clients' certificates stay here, in at most 64 MiB, so a ticket has under 1,000 bytes.
     pub fn rotating() -> Self {
-        Self(Arc::default())
+        Self {
+            keys: Arc::default(),
+            chains: Some(Arc::default()),
+        }
     }
 
     /// Keys that several servers share. `sealing` seals and opens; the `others` only open.
     ///
     /// To rotate, add the new key to every server's `others`, then make it `sealing`, and drop the
     /// old one 24 hours later.
+    ///
+    /// A ticket carries the client's leaf. A server honours it only if it holds that leaf's
+    /// [intermediates](crate::ServerConfigBuilder::intermediates), or has them in a chain of its own.
     pub fn shared<'a>(
         sealing: &'a [u8; 32],
         others: impl IntoIterator<Item = &'a [u8; 32]>,
     ) -> Self {
         let secrets = core::iter::once(sealing).chain(others);
         let keys = secrets.map(|secret| Key::new(secret, None)).collect();
-        Self(Arc::new(Lock::new(keys)))
+        Self {
+            keys: Arc::new(Lock::new(keys)),
+            chains: None,
+        }
+    }
+
+    /// What stands for a client's chain in a ticket, or `None` if that is too long to get one.
+    pub(super) fn shorten(&self, chain: &[CertificateDer<'static>]) -> Option<Chain> {
+        let Some(chains) = &self.chains else {
+            return Some(chain.iter().take(1).cloned().collect());
+        };
+        let (hashes, mut chains) = (ticket_chains::hashes(chain)?, chains.lock());
+        hashes
+            .iter()
+            .zip(chain)
+            .for_each(|(hash, der)| chains.keep(*hash, der));
+        Some(hashes.iter().map(|hash| hash.to_vec().into()).collect())
+    }
+
+    /// Undoes [`shorten`](Self::shorten), as far as these keys can. Older tickets have the whole chain.
+    pub(super) fn restore(
+        &self,
+        short: &[CertificateDer<'static>],
+    ) -> Option<Vec<CertificateDer<'static>>> {
+        let Some(chains) = &self.chains else {
+            return Some(short.to_vec());
+        };
+        let mut chains = chains.lock();
+        short.iter().map(|hash| chains.find(hash)).collect()
     }
 
     pub(crate) fn seal(
@@ -80,7 +123,7 @@ impl TicketKeys {
     pub(crate) fn open(&self, ticket: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         let (header, sealed) = ticket.split_at_checked(HEADER_LEN)?;
         let (id, salt) = header.strip_prefix(&[FORMAT_VERSION])?.split_at(ID_LEN);
-        let key = self.0.lock().iter().find(|key| key.id == id)?.clone();
+        let key = self.keys.lock().iter().find(|key| key.id == id)?.clone();
         let mut contents = Zeroizing::new(sealed.to_vec());
         let len = key.cipher(salt)?.open(NONCE, header, &mut contents)?.len();
         contents.truncate(len);
@@ -89,7 +132,7 @@ impl TicketKeys {
 
     /// Rotates, if that is due.
     fn sealing_key(&self, now_millis: u64, randomness: &mut Randomness) -> Result<Arc<Key>, Error> {
-        let mut keys = self.0.lock();
+        let mut keys = self.keys.lock();
         if keys.first().is_none_or(|key| key.retired_by(now_millis)) {
             let mut secret = Zeroizing::new([0; 32]);
             randomness.fill(&mut *secret)?;

@@ -50,6 +50,7 @@ fn forge(
     let session_id = &client.randomness().array::<32>()?;
     let share = client.randomness().key_share(GROUP)?;
     let offer = ClientOffer {
+        known_intermediates: &[],
         random: &client.randomness().array()?,
         session_id,
         cipher_suites: &[SUITE],
@@ -93,6 +94,7 @@ fn forge(
     server.send(&EncryptedExtensions::default(), transcript);
     server.send(
         &CertificateRequest {
+            known_intermediates: &[],
             schemes,
             certificate_schemes,
         },

@@ -196,3 +196,35 @@ fn revocation_reaches_full_pdk_and_resumed_handshakes_on_both_sides() {
         }
     }
 }
+
+#[test]
+fn intermediates_that_are_held_are_not_sent_and_one_that_cannot_be_read_is_only_missed() {
+    let scratch = Scratch::with_pki();
+    scratch.ok("ca-tool init --dir other --alg Ed25519");
+    let held = "--intermediates other/intermediate.pem --intermediates ca/intermediate.pem";
+    let roots = "--client-ca other/root.pem --client-ca ca/root.pem";
+    let (_server, address) = serve(&scratch, &format!("{SERVER} {roots} {held}"));
+    let bytes = |flags: &str, warning: &str| {
+        let (report, said) = echo(
+            &scratch,
+            &address,
+            &format!("--cacert other/root.pem {ROOTS} {CLIENT} {flags}"),
+        );
+        assert!(said.contains(warning), "{said}");
+        ["handshake_bytes_sent", "handshake_bytes_received"]
+            .map(|field| report[field].as_u64().unwrap())
+    };
+    let [sent, received] = bytes("", "");
+    let [_, less] = bytes(held, "");
+    let intermediate = kem_certs::files::certificates(scratch.path("ca/intermediate.pem")).unwrap();
+    assert_eq!(received - less, 5 + intermediate[0].len() as u64);
+    assert!(sent < received);
+    assert_eq!(
+        bytes("--intermediates missing.pem", "going on without")[1],
+        received
+    );
+    assert_eq!(
+        bytes("--intermediates ca/root.pem", "no intermediate CA")[1],
+        received
+    );
+}

@@ -7,6 +7,7 @@ mod choosing;
 mod code_points;
 mod editing;
 mod extensions;
+mod intermediates;
 mod key_cache;
 mod limits;
 mod matrix;

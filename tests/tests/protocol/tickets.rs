@@ -22,7 +22,7 @@ use crate::resumption::{HOUR, holding, session_from};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
-fn keeping(client: &ClientConfigBuilder) -> ClientConfigBuilder {
+pub(crate) fn keeping(client: &ClientConfigBuilder) -> ClientConfigBuilder {
     client.clone().sessions(Arc::new(SessionCache::default()))
 }
 
@@ -37,7 +37,7 @@ fn session_at(
 }
 
 /// The ticket that the server sends at the end of a handshake.
-fn issued(mut wiretap: Wiretap) -> Option<Vec<u8>> {
+pub(crate) fn issued(mut wiretap: Wiretap) -> Option<Vec<u8>> {
     let mut ticket = None;
     wiretap.settle(|_, item| {
         if item.message_type() == Some(NEW_SESSION_TICKET) {
@@ -72,7 +72,7 @@ fn a_ticket_goes_only_to_a_client_that_can_use_it() {
 #[test]
 fn a_ticket_has_at_most_32_kib() {
     let pki = Pki::default();
-    let server = serving(&pki.server("ML-KEM-512")).tickets(TicketKeys::rotating());
+    let server = serving(&pki.server("ML-KEM-512")).tickets(TicketKeys::shared(&[1; 32], []));
     let server = server.require_client_certificate(pki.verifier());
     let ticket_len = |name_len: usize| {
         let name = format!("urn:{}", "a".repeat(name_len));

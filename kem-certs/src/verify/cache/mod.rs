@@ -98,6 +98,12 @@ impl Cache {
         known.cloned().collect()
     }
 
+    pub(super) fn has_intermediate(&self, der: &[u8]) -> bool {
+        let (key, tables) = (self.key(der), self.lock());
+        let known = tables.intermediates.get(&key);
+        known.is_some_and(|known| *known.der == *der)
+    }
+
     /// Keeps a valid path. `issuers` runs from the leaf's issuer to the root.
     pub(super) fn remember(
         &self,
