@@ -133,7 +133,7 @@ impl KemPublicKey {
     fn encapsulate_raw(&self, entropy: &mut dyn Entropy) -> Result<(Vec<u8>, SharedSecret), Error> {
         let row = self.kem.0;
         let mut enc = vec![0; row.sizes.ciphertext];
-        let mut secret = SharedSecret::zeroed(row.sizes.secret);
+        let mut secret = SharedSecret::unset(row.sizes.secret);
         match &self.prepared {
             Some(prepared) => prepared.encapsulate(entropy, &mut enc, secret.as_mut_bytes())?,
             None => row
@@ -231,7 +231,7 @@ impl KemPrivateKey {
     pub fn decapsulate_raw(&self, ciphertext: &[u8]) -> Result<SharedSecret, Error> {
         let row = self.kem().0;
         check_len(row.name, "encapsulation", row.sizes.ciphertext, ciphertext)?;
-        let mut secret = SharedSecret::zeroed(row.sizes.secret);
+        let mut secret = SharedSecret::unset(row.sizes.secret);
         self.key.decapsulate(ciphertext, secret.as_mut_bytes())?;
         Ok(secret)
     }

@@ -77,7 +77,7 @@ impl Group {
         check_len(row.name, "key share", in_share.len, share)?;
 
         let mut reply = vec![0; in_reply.len];
-        let mut secret = SharedSecret::zeroed(in_secret.len);
+        let mut secret = SharedSecret::unset(in_secret.len);
         row.main.kem.encapsulate(
             &share[in_share.main],
             entropy,
@@ -167,7 +167,7 @@ impl KeyShare {
         let in_secret = row.layout(|sizes| sizes.secret);
         check_len(row.name, "key share", in_reply.len, reply)?;
 
-        let mut secret = SharedSecret::zeroed(in_secret.len);
+        let mut secret = SharedSecret::unset(in_secret.len);
         self.main.decapsulate(
             &reply[in_reply.main],
             &mut secret.as_mut_bytes()[in_secret.main],

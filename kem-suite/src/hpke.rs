@@ -2,11 +2,7 @@
 //!
 //! Three HMACs lie between a KEM's secret and the exported one.
 
-use crate::SharedSecret;
-#[cfg(any(target_os = "none", kemtls_bare_metal))]
-use crate::bare_metal::hmac;
-#[cfg(not(any(target_os = "none", kemtls_bare_metal)))]
-use crate::hmac;
+use crate::{SharedSecret, hmac};
 
 const VERSION: &[u8] = b"HPKE-v1";
 const MODE_BASE: u8 = 0;

@@ -36,7 +36,6 @@ mod bare_metal;
 mod entropy;
 mod error;
 mod group;
-#[cfg(not(target_os = "none"))]
 mod hmac;
 mod hpke;
 #[cfg(target_os = "none")]
@@ -69,6 +68,9 @@ pub use entropy::Entropy;
 pub use entropy::SystemEntropy;
 pub use error::Error;
 pub use group::{Group, KeyShare};
+#[cfg(not(target_os = "none"))]
+#[doc(hidden)]
+pub use hmac::has_sha_extensions;
 #[cfg(target_os = "none")]
 pub use installed::Algorithms;
 pub use kems::Security;

@@ -18,8 +18,9 @@ impl SharedSecret {
         &self.0
     }
 
-    pub(crate) fn zeroed(len: usize) -> Self {
-        Self(vec![0; len].into())
+    /// To be filled. Zeros would make this a `calloc`, which bypasses glibc's cache of small blocks.
+    pub(crate) fn unset(len: usize) -> Self {
+        Self(vec![0xFF; len].into())
     }
 
     pub(crate) fn as_mut_bytes(&mut self) -> &mut [u8] {

@@ -2,7 +2,6 @@
 //!
 //! `--cfg kemtls_bare_metal` puts the same code into a hosted build, where the tests can reach it.
 
-pub(crate) mod hmac;
 mod mldsa;
 mod mlkem;
 mod x25519;

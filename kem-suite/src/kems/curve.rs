@@ -42,7 +42,7 @@ impl Curve {
 
     fn random_key(self, entropy: &mut dyn Entropy) -> Result<CurveKey, Error> {
         let len = self.scalar_bits().div_ceil(8);
-        let mut scalar = SharedSecret::zeroed(len);
+        let mut scalar = SharedSecret::unset(len);
         let scalar = scalar.as_mut_bytes();
         for _ in 0..MAX_DRAWS {
             entropy.fill(scalar)?;

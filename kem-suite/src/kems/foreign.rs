@@ -133,6 +133,7 @@ impl Encapsulate for Foreign {
         secret: &mut [u8],
     ) -> Result<(), Error> {
         self.0.check_public_key(public_key)?;
+        secret.fill(0);
         self.0.encapsulate(public_key, entropy, ciphertext, secret)
     }
 }
@@ -216,6 +217,7 @@ struct PrivateKey {
 
 impl LongTermKey for PrivateKey {
     fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
+        secret.fill(0);
         self.kem.decapsulate(&self.bytes, ciphertext, secret)
     }
 }

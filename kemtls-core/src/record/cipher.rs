@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 
 use super::{Content, ContentType, MAX_CONTENT_LEN, PROTECTION_LEN, Record};
 use crate::platform::crypto::AeadKey;
-use crate::schedule::TrafficSecret;
+use crate::schedule::{TrafficSecret, UNSET};
 use crate::{Error, KeyStage, Violation};
 
 const NONCE_LEN: usize = 12;
@@ -23,7 +23,7 @@ impl RecordCipher {
     pub(crate) fn new(secret: TrafficSecret) -> Result<Self, Error> {
         let mut key_bytes = Zeroizing::new([0; 32]);
         let key_bytes = &mut key_bytes[..secret.suite.key_len()];
-        let mut iv = Box::new(Zeroizing::new([0; NONCE_LEN]));
+        let mut iv = Box::new(Zeroizing::new([UNSET; NONCE_LEN]));
         secret.expand_key_and_iv(key_bytes, &mut **iv);
         Ok(Self {
             key: AeadKey::new(secret.suite, key_bytes).ok_or(Error::Encryption)?,

@@ -1,13 +1,13 @@
 //! HMAC (RFC 2104), and HKDF (RFC 5869) with TLS 1.3's labels (RFC 9846 section 7.1).
 //!
 //! A handshake makes some 15 keys and 30 tags, all of a block or two. aws-lc's own HMAC copies and
-//! wipes a context of over 1 KiB for each, and the `sha2` crate is slow without SHA extensions. So
-//! HMAC is built here on the platform's hash.
+//! wipes a context of over 1 KiB for each, so HMAC is built here on the platform's hash, unless
+//! the platform has a quicker one.
 
 use alloc::boxed::Box;
 
 use super::secret::{HashFunction, MAX_HASH_LEN, Secret, wipe};
-use crate::platform::crypto::{Hasher, digest};
+use crate::platform::crypto::{Hasher, QuickHmac, digest};
 
 const LABEL_PREFIX: &[u8] = b"tls13 ";
 pub(super) const MAX_LABEL_LEN: usize = 255 - LABEL_PREFIX.len();
@@ -66,6 +66,16 @@ pub(crate) trait Hmac {
     }
 }
 
+impl Hmac for QuickHmac {
+    fn hash(&self) -> HashFunction {
+        HashFunction::Sha256
+    }
+
+    fn sign(&self, input: &[u8], tag: &mut [u8]) {
+        self.clone().finish(input, tag);
+    }
+}
+
 /// A key for a tag or two, each made by two calls of the hash with no state to set up or copy.
 pub(super) struct PlainKey<'a>(pub(super) HashFunction, pub(super) &'a [u8]);
 
@@ -85,6 +95,9 @@ impl Hmac for PlainKey<'_> {
 
     fn sign(&self, input: &[u8], tag: &mut [u8]) {
         let (hash, start) = (self.0, self.0.block_len());
+        if let Some(key) = QuickHmac::new(hash, self.1) {
+            return key.finish(input, tag);
+        }
         if input.len() > MAX_BLOCK_LEN {
             return PreparedKey::new(hash, self.1).sign(input, tag);
         }
@@ -100,10 +113,18 @@ impl Hmac for PlainKey<'_> {
 }
 
 /// A key for many tags, whose two padded blocks are hashed once. Like a [`Secret`], it never moves.
-pub(crate) struct PreparedKey(HashFunction, Box<[Hasher; 2]>);
+pub(crate) struct PreparedKey(HashFunction, Prepared);
+
+enum Prepared {
+    Quick(Box<QuickHmac>),
+    States(Box<[Hasher; 2]>),
+}
 
 impl PreparedKey {
     pub(crate) fn new(hash: HashFunction, key: &[u8]) -> Self {
+        if let Some(key) = QuickHmac::new(hash, key) {
+            return Self(hash, Prepared::Quick(Box::new(key)));
+        }
         let mut states = Box::new([Hasher::new(hash), Hasher::new(hash)]);
         let mut block = [0; MAX_BLOCK_LEN];
         for (state, pad) in states.iter_mut().zip([INNER_PAD, OUTER_PAD]) {
@@ -111,7 +132,7 @@ impl PreparedKey {
             state.update(&block[..hash.block_len()]);
         }
         wipe(&mut block);
-        Self(hash, states)
+        Self(hash, Prepared::States(states))
     }
 }
 
@@ -121,7 +142,10 @@ impl Hmac for PreparedKey {
     }
 
     fn sign(&self, input: &[u8], tag: &mut [u8]) {
-        let [mut inner, mut outer] = (*self.1).clone();
+        let [mut inner, mut outer] = match &self.1 {
+            Prepared::Quick(key) => return key.sign(input, tag),
+            Prepared::States(states) => (**states).clone(),
+        };
         inner.update(input);
         inner.finish(tag);
         outer.update(tag);

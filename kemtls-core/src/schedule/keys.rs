@@ -4,6 +4,7 @@ use subtle::ConstantTimeEq;
 
 use super::hmac::MAX_LABEL_LEN;
 use super::{Hmac, Secret, TranscriptHash};
+use crate::platform::crypto::QuickHmac;
 use crate::reassembly::Message;
 use crate::{CipherSuite, Error, KeyStage, MessageKind, Misuse};
 
@@ -39,9 +40,14 @@ impl TrafficSecret {
 
     /// RFC 9846 section 7.3.
     pub(crate) fn expand_key_and_iv(&self, key: &mut [u8], iv: &mut [u8]) {
-        let prk = self.secret.key();
-        prk.expand(b"key", &[], key);
-        prk.expand(b"iv", &[], iv);
+        let plain = self.secret.key();
+        let quick = QuickHmac::new(plain.hash(), self.as_bytes());
+        for (label, out) in [(&b"key"[..], key), (b"iv", iv)] {
+            match &quick {
+                Some(quick) => quick.expand(label, &[], out),
+                None => plain.expand(label, &[], out),
+            }
+        }
     }
 
     /// The Finished key of a signed or resumed handshake (RFC 9846 section 4.5.3).

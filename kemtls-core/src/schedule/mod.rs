@@ -18,7 +18,7 @@ pub(crate) use keys::{
     ApplicationSecret, Binder, ExporterSecret, FinishedKey, FinishedMatched, ResumptionSecret,
     TrafficSecret, TrafficSecrets, VerifyData,
 };
-pub(crate) use secret::{HashFunction, Secret, wipe};
+pub(crate) use secret::{HashFunction, Secret, UNSET, wipe};
 pub(crate) use transcript::{Transcript, TranscriptHash, sha256};
 
 use crate::{CipherSuite, Dialect, KeyStage, Side};

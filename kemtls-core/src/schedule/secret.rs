@@ -11,6 +11,9 @@ use crate::{CipherSuite, Error};
 
 pub(super) const MAX_HASH_LEN: usize = 48;
 
+/// Fills a new secret. Zeros would make that a `calloc`, which bypasses glibc's cache of small blocks.
+pub(crate) const UNSET: u8 = 0xFF;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum HashFunction {
     Sha256,
@@ -77,7 +80,7 @@ pub(crate) struct Secret {
 
 impl Secret {
     pub(super) fn new(hash: HashFunction, fill: impl FnOnce(&mut [u8])) -> Self {
-        let mut bytes = Box::new([0; MAX_HASH_LEN]);
+        let mut bytes = Box::new([UNSET; MAX_HASH_LEN]);
         fill(&mut bytes[..hash.len()]);
         Self { hash, bytes }
     }

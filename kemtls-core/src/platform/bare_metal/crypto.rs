@@ -36,6 +36,20 @@ impl Hasher {
     }
 }
 
+/// A device has no faster HMAC than the one that is built on its hash.
+#[derive(Clone)]
+pub(crate) enum QuickHmac {}
+
+impl QuickHmac {
+    pub(crate) fn new(_: HashFunction, _: &[u8]) -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn finish(self, _: &[u8], _: &mut [u8]) {
+        match self {}
+    }
+}
+
 /// A key of the AEAD, wiped on drop. Its user keeps the nonces unique.
 pub(crate) struct AeadKey(Box<Aes128Gcm>);
 

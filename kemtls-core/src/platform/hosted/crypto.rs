@@ -6,6 +6,10 @@ use alloc::vec::Vec;
 
 use aws_lc_rs::aead::{self, Aad, LessSafeKey, Nonce, UnboundKey};
 use aws_lc_rs::digest;
+use hmac::KeyInit;
+use hmac::block_api::HmacCore;
+use hmac::digest::block_api::{Buffer, FixedOutputCore, UpdateCore};
+use sha2::Sha256;
 
 use crate::CipherSuite;
 use crate::schedule::HashFunction;
@@ -38,6 +42,26 @@ impl Hasher {
     /// `out` has the hash's length.
     pub(crate) fn finish(self, out: &mut [u8]) {
         out.copy_from_slice(self.0.finish().as_ref());
+    }
+}
+
+/// An HMAC key for a CPU with SHA extensions, on which aws-lc's set-up for each short hash would cost
+/// a tenth of a server's time. It is wiped on drop.
+#[derive(Clone)]
+pub(crate) struct QuickHmac(HmacCore<Sha256>);
+
+impl QuickHmac {
+    pub(crate) fn new(hash: HashFunction, key: &[u8]) -> Option<Self> {
+        let is_quick = hash == HashFunction::Sha256 && kem_suite::has_sha_extensions();
+        is_quick.then(|| Self(HmacCore::new_from_slice(key).expect("any length will do")))
+    }
+
+    /// `tag` has the hash's length.
+    pub(crate) fn finish(mut self, input: &[u8], tag: &mut [u8]) {
+        let mut buffer = Buffer::<HmacCore<Sha256>>::default();
+        buffer.digest_blocks(input, |blocks| self.0.update_blocks(blocks));
+        self.0
+            .finalize_fixed_core(&mut buffer, tag.try_into().expect("the hash is SHA-256"));
     }
 }
 
