@@ -139,12 +139,37 @@ impl Kdf {
 #[cfg(test)]
 mod tests {
     use serde_json::Value;
+    use shake::{ExtendableOutput, Shake256, Shake256Reader, Update, XofReader};
 
     use super::*;
-    use crate::{AuthKem, KemPrivateKey, PrivateKeyParts};
+    use crate::kems::curve::Curve;
+    use crate::{AuthKem, Entropy, Error, KemPrivateKey, PrivateKeyParts};
 
     fn bytes(value: &Value) -> Vec<u8> {
         hex::decode(value.as_str().unwrap()).unwrap()
+    }
+
+    impl Entropy for Shake256Reader {
+        fn fill(&mut self, out: &mut [u8]) -> Result<(), Error> {
+            self.read(out);
+            Ok(())
+        }
+    }
+
+    /// HPKE draws both halves of a composite key from one seed.
+    fn private_key(kem: AuthKem, given: Vec<u8>) -> Vec<u8> {
+        let curve = match kem.name() {
+            "MLKEM768-X25519" => Curve::X25519,
+            "MLKEM768-ECDH-P256" => Curve::P256,
+            "MLKEM1024-ECDH-P384" => Curve::P384,
+            _ => return given,
+        };
+        let (mut stream, mut seed) = (Shake256::default().chain(given).finalize_xof(), [0; 64]);
+        stream.read(&mut seed);
+        curve
+            .append_new_private(&seed, &mut stream)
+            .unwrap()
+            .to_vec()
     }
 
     /// The post-quantum vectors all name a real AEAD, so only here can they reach the key schedule.
@@ -159,37 +184,35 @@ mod tests {
                 let ids =
                     ["kem_id", "kdf_id", "aead_id"].map(|id| case[id].as_u64().unwrap() as u16);
                 let id = ids.map(u16::to_be_bytes);
-                let Some(kem) = AuthKem::all()
-                    .into_iter()
-                    .find(|kem| kem.0.hpke.id[4..8] == id.as_flattened()[..4])
-                else {
-                    continue;
-                };
-                let private = bytes(&case["skRm"]);
-                let parts = match private.len() {
-                    64 => PrivateKeyParts::Seed(&private),
-                    _ => PrivateKeyParts::Whole(&private),
-                };
-                let key = KemPrivateKey::import(kem, parts).unwrap();
-                assert_eq!(key.public_key().as_bytes(), bytes(&case["pkRm"]));
-                let secret = key.decapsulate_raw(&bytes(&case["enc"])).unwrap();
-                assert_eq!(secret.as_bytes(), bytes(&case["shared_secret"]));
+                let mut kems = AuthKem::all();
+                kems.retain(|kem| kem.0.hpke.id[4..8] == id.as_flattened()[..4]);
+                for kem in kems {
+                    let private = private_key(kem, bytes(&case["skRm"]));
+                    let parts = match private.len() {
+                        64 => PrivateKeyParts::Seed(&private),
+                        _ => PrivateKeyParts::Whole(&private),
+                    };
+                    let key = KemPrivateKey::import(kem, parts).unwrap();
+                    assert_eq!(key.public_key().as_bytes(), bytes(&case["pkRm"]));
+                    let secret = key.decapsulate_raw(&bytes(&case["enc"])).unwrap();
+                    assert_eq!(secret.as_bytes(), bytes(&case["shared_secret"]));
 
-                let suite = Suite::new(ids[0], kem.0.hpke.kdf, ids[2]);
-                for export in case["exports"].as_array().unwrap() {
-                    let (context, expected) = (
-                        bytes(&export["exporter_context"]),
-                        bytes(&export["exported_value"]),
-                    );
-                    let found = suite.export_len(
-                        secret.as_bytes(),
-                        &bytes(&case["info"]),
-                        &context,
-                        expected.len(),
-                    );
-                    assert_eq!(found.as_bytes(), expected, "{kem}");
+                    let suite = Suite::new(ids[0], kem.0.hpke.kdf, ids[2]);
+                    for export in case["exports"].as_array().unwrap() {
+                        let (context, expected) = (
+                            bytes(&export["exporter_context"]),
+                            bytes(&export["exported_value"]),
+                        );
+                        let found = suite.export_len(
+                            secret.as_bytes(),
+                            &bytes(&case["info"]),
+                            &context,
+                            expected.len(),
+                        );
+                        assert_eq!(found.as_bytes(), expected, "{kem}");
+                    }
+                    checked.push(kem.name());
                 }
-                checked.push(kem.name());
             }
         }
         assert_eq!(
@@ -199,7 +222,10 @@ mod tests {
                 "ML-KEM-512",
                 "ML-KEM-768",
                 "ML-KEM-1024",
-                "X-Wing"
+                "MLKEM768-ECDH-P256",
+                "X-Wing",
+                "MLKEM768-X25519",
+                "MLKEM1024-ECDH-P384"
             ]
         );
     }

@@ -4,17 +4,19 @@
 //! buffers of exactly its own sizes.
 
 #[cfg(not(target_os = "none"))]
+pub(crate) mod composite;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod curve;
 #[cfg(not(target_os = "none"))]
 pub(crate) mod foreign;
+#[cfg(not(target_os = "none"))]
+pub(crate) mod hqc;
 #[cfg(not(target_os = "none"))]
 pub(crate) mod liboqs;
 #[cfg(not(target_os = "none"))]
 pub(crate) mod mlkem;
 #[cfg(not(target_os = "none"))]
 pub(crate) mod sntrup;
-#[cfg(not(target_os = "none"))]
-pub(crate) mod xwing;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;

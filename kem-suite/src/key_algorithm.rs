@@ -54,6 +54,17 @@ impl KeyAlgorithm {
         }
     }
 
+    /// Whether a peer's leaf may hold such a key without its being named: true for the standard
+    /// KEMs and signatures, except SLH-DSA.
+    pub fn is_standard_leaf(self) -> bool {
+        match self {
+            Self::Kem(kem) => kem.is_standard(),
+            #[cfg(not(target_os = "none"))]
+            Self::Signature(algorithm) if algorithm.0.signs_slowly => false,
+            Self::Signature(algorithm) => algorithm.is_standard(),
+        }
+    }
+
     /// Whether the algorithm is believed to resist a quantum computer.
     pub fn is_post_quantum(self) -> bool {
         match self {

@@ -15,7 +15,7 @@ use crate::Error;
 pub enum PrivateKeyFormat {
     /// The `CHOICE` of seed, expanded key or both (RFC 9935 and RFC 9881): ML-KEM and ML-DSA.
     SeedOrExpanded,
-    /// [`PrivateKeyParts::Whole`] in a further `OCTET STRING`: X25519, Ed25519 and Falcon.
+    /// [`PrivateKeyParts::Whole`] in a further `OCTET STRING`: X25519, Ed25519, Falcon, UOV and MAYO.
     OctetString,
     /// [`PrivateKeyParts::Whole`] as it is. For ECDSA that is a DER `ECPrivateKey`, and for RSA a
     /// DER `RSAPrivateKey`.

@@ -1,9 +1,11 @@
 //! What a signature algorithm implements in order to stand in the table.
 
 #[cfg(not(target_os = "none"))]
+pub(crate) mod composite;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod curve;
 #[cfg(not(target_os = "none"))]
-pub(crate) mod falcon;
+pub(crate) mod liboqs;
 #[cfg(not(target_os = "none"))]
 pub(crate) mod mldsa;
 #[cfg(not(target_os = "none"))]

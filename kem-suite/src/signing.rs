@@ -24,7 +24,8 @@ impl SignatureAlgorithm {
         self.0.name
     }
 
-    /// Whether it is on without being named: true if its code points are not for private use.
+    /// Whether a chain may bear its signatures without its being named: true if its code points
+    /// are not for private use. For leaves, see [`KeyAlgorithm::is_standard_leaf`](crate::KeyAlgorithm::is_standard_leaf).
     pub fn is_standard(self) -> bool {
         self.certificate_schemes()
             .iter()
@@ -141,6 +142,9 @@ pub(crate) struct SignatureRow {
     /// Starts with one for each handshake scheme, in their order.
     pub(crate) verifiers: &'static [&'static dyn SignatureVerificationAlgorithm],
     pub(crate) post_quantum: bool,
+    /// Too slowly for a handshake that nobody asked for.
+    #[cfg(not(target_os = "none"))]
+    pub(crate) signs_slowly: bool,
     pub(crate) family: &'static dyn Family,
 }
 

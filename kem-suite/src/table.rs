@@ -95,6 +95,10 @@ rows! {
         X25519MLKEM768_RH = GroupRow::hybrid("X25519MLKEM768-RH", 0xFE83, X25519, RH768, KemFirst);
         /// P-256 and T_RH of ML-KEM-768's encryption.
         SECP256R1MLKEM768_RH = GroupRow::hybrid("SecP256r1MLKEM768-RH", 0xFE84, P256, RH768, CurveFirst);
+        /// X25519 and T_RH of ML-KEM-512's encryption.
+        X25519MLKEM512_RH = GroupRow::hybrid("X25519MLKEM512-RH", 0xFE85, X25519, RH512, KemFirst);
+        /// P-256 and T_RH of ML-KEM-512's encryption.
+        SECP256R1MLKEM512_RH = GroupRow::hybrid("SecP256r1MLKEM512-RH", 0xFE86, P256, RH512, CurveFirst);
         /// T_RH of ML-KEM-512's encryption.
         MLKEM512_RH = GroupRow::single(0xFE80, RH512);
         /// T_RH of ML-KEM-768's encryption.
@@ -116,6 +120,13 @@ rows! {
         SNTRUP761 = GroupRow::single(0xFE91, SNTRUP761);
         /// Streamlined NTRU Prime with p = 857.
         SNTRUP857 = GroupRow::single(0xFE92, SNTRUP857);
+
+        /// HQC at security level 1.
+        HQC_1 = GroupRow::single(0xFE98, HQC1);
+        /// HQC at level 3.
+        HQC_3 = GroupRow::single(0xFE99, HQC3);
+        /// HQC at level 5.
+        HQC_5 = GroupRow::single(0xFE9A, HQC5);
 
         /// X25519 alone: not post-quantum.
         X25519 also "none" = GroupRow::single(0x001D, X25519);
@@ -149,7 +160,17 @@ rows! {
             ("2.16.840.1.101.3.4.4.1", SeedOrExpanded), MLKEM512.sizes, &common::ML_KEM_512);
         /// X-Wing, the hybrid of ML-KEM-768 and X25519.
         X_WING = standard_auth("X-Wing", 0xFE7A, (0x647A, Kdf::SHA256),
-            ("1.3.6.1.4.1.62253.25722", Bare), sizes(1216, 1120, 32), &XWing);
+            ("1.3.6.1.4.1.62253.25722", Bare), sizes(1216, 1120, 32), &composite::X_WING);
+
+        /// Composite ML-KEM-768 and X25519: X-Wing under another OID and key file.
+        MLKEM768_X25519 = composite_kem("MLKEM768-X25519", 0xFE7B, (0x647A, Kdf::SHA256),
+            "1.3.6.1.5.5.7.6.58", sizes(1216, 1120, 32), &composite::MLKEM768_X25519);
+        /// Composite ML-KEM-768 and P-256.
+        MLKEM768_ECDH_P256 = composite_kem("MLKEM768-ECDH-P256", 0xFE50, (0x0050, Kdf::SHA256),
+            "1.3.6.1.5.5.7.6.59", sizes(1249, 1153, 32), &composite::MLKEM768_P256);
+        /// Composite ML-KEM-1024 and P-384.
+        MLKEM1024_ECDH_P384 = composite_kem("MLKEM1024-ECDH-P384", 0xFE51, (0x0051, Kdf::SHA384),
+            "1.3.6.1.5.5.7.6.63", sizes(1665, 1665, 32), &composite::MLKEM1024_P384);
 
         /// Streamlined NTRU Prime with p = 653.
         SNTRUP653 = AuthRow::research("sntrup653", 0xFE80, project_oid!(128), SNTRUP653.sizes, &Sntrup(Sntrup653));
@@ -196,16 +217,29 @@ rows! {
         ML_DSA_44 also "none" = signature("ML-DSA-44", &[0x0904], ("2.16.840.1.101.3.4.3.17", SeedOrExpanded), 1312,
             const { &[common::ML_DSA_44] }, ml_dsa_signer!(ML_DSA_44_SIGNING, 2560));
 
-        /// SLH-DSA-SHA2-128s (FIPS 205), for CAs only.
+        /// SLH-DSA-SHA2-128s (FIPS 205).
         SLH_DSA_SHA2_128S = slh_dsa!("SLH-DSA-SHA2-128s", 0x0911, "2.16.840.1.101.3.4.3.20", Sha2_128s, 16);
-        /// SLH-DSA-SHA2-128f, for CAs only.
+        /// SLH-DSA-SHA2-128f.
         SLH_DSA_SHA2_128F = slh_dsa!("SLH-DSA-SHA2-128f", 0x0912, "2.16.840.1.101.3.4.3.21", Sha2_128f, 16);
-        /// SLH-DSA-SHA2-192s, for CAs only.
+        /// SLH-DSA-SHA2-192s.
         SLH_DSA_SHA2_192S = slh_dsa!("SLH-DSA-SHA2-192s", 0x0913, "2.16.840.1.101.3.4.3.22", Sha2_192s, 24);
-        /// SLH-DSA-SHA2-256s, for CAs only.
+        /// SLH-DSA-SHA2-256s.
         SLH_DSA_SHA2_256S = slh_dsa!("SLH-DSA-SHA2-256s", 0x0915, "2.16.840.1.101.3.4.3.24", Sha2_256s, 32);
-        /// SLH-DSA-SHAKE-128s, for CAs only.
+        /// SLH-DSA-SHAKE-128s.
         SLH_DSA_SHAKE_128S = slh_dsa!("SLH-DSA-SHAKE-128s", 0x0917, "2.16.840.1.101.3.4.3.26", Shake128s, 16);
+
+        /// Composite ML-DSA-44 and Ed25519, for CAs only.
+        MLDSA44_ED25519 = composite_signature!("MLDSA44-Ed25519", 0xFE27, "1.3.6.1.5.5.7.6.39",
+            1344, MlDsa44, ED25519, X25519);
+        /// Composite ML-DSA-65 and Ed25519, for CAs only.
+        MLDSA65_ED25519 = composite_signature!("MLDSA65-Ed25519", 0xFE30, "1.3.6.1.5.5.7.6.48",
+            1984, MlDsa65, ED25519, X25519);
+        /// Composite ML-DSA-65 and ECDSA over P-256, for CAs only.
+        MLDSA65_ECDSA_P256 = composite_signature!("MLDSA65-ECDSA-P256", 0xFE2D, "1.3.6.1.5.5.7.6.45",
+            2017, MlDsa65, ECDSA_P256, P256);
+        /// Composite ML-DSA-87 and ECDSA over P-384, for CAs only.
+        MLDSA87_ECDSA_P384 = composite_signature!("MLDSA87-ECDSA-P384", 0xFE31, "1.3.6.1.5.5.7.6.49",
+            2689, MlDsa87, ECDSA_P384, P384);
 
         /// Ed25519.
         ED25519 = SignatureRow {
@@ -232,8 +266,10 @@ rows! {
         /// RSA with 4096 to 8192 bits.
         RSA_4096 = rsa("RSA-4096", &Rsa(KeySize::Rsa4096));
     } with_oqs {
-        falcon!("Falcon-512", 0xFED7, "1.3.9999.3.11", 512, 897);
-        falcon!("Falcon-1024", 0xFEDA, "1.3.9999.3.14", 1024, 1793);
+        oqs_signature!("Falcon-512", 0xFED7, "1.3.9999.3.11", Falcon512, 897);
+        oqs_signature!("Falcon-1024", 0xFEDA, "1.3.9999.3.14", Falcon1024, 1793);
+        oqs_signature!("UOV-Ip-pkc", 0xFF0F, "1.3.9999.9.6.1", UovOvIpPkc, 43576);
+        oqs_signature!("MAYO-1", 0xFF32, "1.3.9999.8.1.3", Mayo1, 1420);
     }
 }
 
@@ -308,6 +344,8 @@ const fn signature(
         signature_id: AlgorithmId::new(oid),
         verifiers,
         post_quantum: true,
+        #[cfg(not(target_os = "none"))]
+        signs_slowly: false,
         family,
     }
 }

@@ -1,6 +1,6 @@
 //! `kemtls algorithms`.
 
-use kem_suite::{AuthKem, Group, SignatureAlgorithm};
+use kem_suite::{AuthKem, Group, KeyAlgorithm, SignatureAlgorithm};
 use kemtls_core::CipherSuite;
 use serde::Serialize;
 
@@ -84,9 +84,16 @@ fn rows() -> Vec<Row> {
     });
     let signatures = SignatureAlgorithm::all().into_iter().map(|signature| {
         let code = signature.handshake_schemes().first().copied();
+        let is_standard_leaf = KeyAlgorithm::from(signature).is_standard_leaf();
         Row {
             post_quantum: Some(signature.is_post_quantum()),
-            note: code.is_none().then_some("CAs only"),
+            note: match code {
+                None => Some("CAs only"),
+                Some(_) if signature.is_standard() && !is_standard_leaf => {
+                    Some("as a leaf, off unless named")
+                }
+                Some(_) => None,
+            },
             ..Row::new("signature", signature.name(), code, signature.is_standard())
         }
     });

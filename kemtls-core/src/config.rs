@@ -206,7 +206,8 @@ impl Choices {
         let identities: Vec<_> = self.identities.into_iter().collect::<Result<_, _>>()?;
         let own_algorithms = identities.iter().map(|own| own.key.algorithm());
         let mut peer_algorithms = self.peer_algorithms.unwrap_or_else(|| {
-            let standard = KeyAlgorithm::all().into_iter().filter(is_standard);
+            let standard = KeyAlgorithm::all().into_iter();
+            let standard = standard.filter(|algorithm| algorithm.is_standard_leaf());
             let first = first_algorithm.into_iter();
             first.chain(standard).chain(own_algorithms).collect()
         });
@@ -251,17 +252,18 @@ impl Settings {
     }
 }
 
-fn is_standard(algorithm: &KeyAlgorithm) -> bool {
-    match algorithm {
-        KeyAlgorithm::Kem(kem) => kem.is_standard(),
-        KeyAlgorithm::Signature(signature) => signature.is_standard(),
-    }
+/// What a hello lists for chains when nothing says more. A device lists what it has installed.
+pub(crate) fn standard_signatures() -> Vec<SignatureAlgorithm> {
+    let algorithms = SignatureAlgorithm::all();
+    #[cfg(not(target_os = "none"))]
+    let algorithms = Vec::from_iter(algorithms.into_iter().filter(|each| each.is_standard()));
+    algorithms
 }
 
 fn certificate_schemes(verifier: Option<&dyn Judge>) -> Result<Vec<u16>, ConfigError> {
     let algorithms = match verifier {
         Some(verifier) => verifier.algorithms(),
-        None => SignatureAlgorithm::all(),
+        None => standard_signatures(),
     };
     let schemes = algorithms.iter().map(|each| each.certificate_schemes());
     let schemes = distinct(
@@ -311,8 +313,8 @@ macro_rules! shared_builder_methods {
 
         /// The kinds of key that the peer's leaf may hold.
         ///
-        /// The default is the standard algorithms, and those of our own credentials, pins and
-        /// hints.
+        /// The default is the [standard ones](kem_suite::KeyAlgorithm::is_standard_leaf), and
+        /// those of our own credentials, pins and hints.
         pub fn peer_algorithms(
             mut self,
             algorithms: impl IntoIterator<Item = kem_suite::KeyAlgorithm>,

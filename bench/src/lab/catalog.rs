@@ -25,6 +25,12 @@ pub(crate) const ECDSA_LEAF: Scenario = Scenario {
     ..HYBRID.long(Tls13)
 };
 const X_WING: Family = Family(Group::X25519MLKEM768, Kem::X_WING, Sig::ML_DSA_65);
+const COMPOSITE: Family = Family(
+    Group::X25519MLKEM768,
+    Kem::MLKEM768_X25519,
+    Sig::MLDSA65_ED25519,
+);
+const HQC: Family = Family(Group::HQC_1, Kem::ML_KEM_512, Sig::ML_DSA_44);
 const SNTRUP: Family = Family(Group::SNTRUP761, Kem::SNTRUP761, Sig::ML_DSA_44);
 
 impl Family {
@@ -75,9 +81,14 @@ pub(crate) fn sizes() -> Vec<Scenario> {
     for family in [X_WING, SNTRUP] {
         scenarios.extend([family.short(Kemtls), family.short(KemtlsPdk)]);
     }
+    scenarios.extend([
+        COMPOSITE.short(Kemtls),
+        COMPOSITE.long(Kemtls),
+        HQC.short(Kemtls),
+    ]);
     match from_liboqs() {
         Ok(more) => scenarios.extend(more),
-        Err(why) => eprintln!("skipped the rows with Falcon, FrodoKEM, BIKE and McEliece: {why}"),
+        Err(why) => eprintln!("skipped the rows that need liboqs: {why}"),
     }
     scenarios
 }
@@ -92,6 +103,11 @@ fn from_liboqs() -> Result<Vec<Scenario>, Error> {
     for group in ["FrodoKEM-640-AES", "BIKE-L1"] {
         scenarios.push(Family::named(group, "ML-KEM-512", "ML-DSA-44")?.short(Kemtls));
     }
+    let mayo = Family::named("MLKEM512", "ML-KEM-512", "MAYO-1")?;
+    scenarios.push(Scenario {
+        root: "UOV-Ip-pkc".parse()?,
+        ..mayo.long(Kemtls)
+    });
     let mceliece = Family::named("MLKEM512", "Classic-McEliece-348864", "ML-DSA-44")?;
     scenarios.push(mceliece.short(KemtlsPdk));
     Ok(scenarios)

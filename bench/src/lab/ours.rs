@@ -72,10 +72,9 @@ impl Ours {
 
 /// Each end lists what it does by default, and the scenario's research algorithms besides.
 fn leaf_algorithms(scenario: &Scenario) -> impl Iterator<Item = KeyAlgorithm> {
-    let standard = KeyAlgorithm::all().into_iter().filter(|each| match each {
-        KeyAlgorithm::Kem(kem) => kem.is_standard(),
-        KeyAlgorithm::Signature(signature) => signature.is_standard(),
-    });
+    let standard = KeyAlgorithm::all()
+        .into_iter()
+        .filter(|each| each.is_standard_leaf());
     standard.chain([scenario.leaf])
 }
 

@@ -9,7 +9,7 @@ mod public;
 use aws_lc_rs::digest::{SHA256, digest};
 use der::Decode;
 use der::asn1::AnyRef;
-use kem_suite::{Entropy, KeyAlgorithm, KeyUsage, SystemEntropy};
+use kem_suite::{AuthKem, Entropy, KeyAlgorithm, KeyUsage, SignatureAlgorithm, SystemEntropy};
 use x509_cert::ext::pkix::KeyUsages;
 
 pub use self::private::PrivateKey;
@@ -45,9 +45,13 @@ pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {
 pub(crate) fn secret_id(spki: &[u8]) -> [u8; 32] {
     let essence = || {
         let (id, key) = split_spki(spki).ok()?;
-        let part = match (algorithm(id).ok()?.name(), key) {
+        let algorithm = algorithm(id).ok()?;
+        if let Some((half, len)) = post_quantum_half(algorithm) {
+            return public::encode_spki(half, key.get(..len)?).ok();
+        }
+        let part = match (algorithm.name(), key) {
             // RFC 7748 section 5 has the last bit ignored.
-            ("X25519" | "X-Wing", [rest @ .., last]) => [rest, &[*last & 0x7f]].concat(),
+            ("X25519", [rest @ .., last]) => [rest, &[*last & 0x7f]].concat(),
             // The x coordinate, which a compressed point and the negated one share.
             (name, [4, both @ ..]) if name.starts_with("ECDSA") => both[..both.len() / 2].to_vec(),
             (name, [_, x @ ..]) if name.starts_with("ECDSA") => x.to_vec(),
@@ -61,6 +65,20 @@ pub(crate) fn secret_id(spki: &[u8]) -> [u8; 32] {
         Some([id, &part[..]].concat())
     };
     sha256(essence().as_deref().unwrap_or(spki))
+}
+
+/// The algorithm and length of a hybrid key's first half. That half names the key, since it has one
+/// encoding, where a point has several, and since it can be put beside any other point or OID.
+fn post_quantum_half(hybrid: KeyAlgorithm) -> Option<(KeyAlgorithm, usize)> {
+    let kem = |kem: AuthKem| (kem.into(), kem.public_key_len());
+    Some(match hybrid.name() {
+        "X-Wing" | "MLKEM768-X25519" | "MLKEM768-ECDH-P256" => kem(AuthKem::ML_KEM_768),
+        "MLKEM1024-ECDH-P384" => kem(AuthKem::ML_KEM_1024),
+        "MLDSA44-Ed25519" => (SignatureAlgorithm::ML_DSA_44.into(), 1312),
+        "MLDSA65-Ed25519" | "MLDSA65-ECDSA-P256" => (SignatureAlgorithm::ML_DSA_65.into(), 1952),
+        "MLDSA87-ECDSA-P384" => (SignatureAlgorithm::ML_DSA_87.into(), 2592),
+        _ => return None,
+    })
 }
 
 /// Looks up the contents of an AlgorithmIdentifier.

@@ -68,12 +68,8 @@ impl PublicKey {
     }
 
     pub(super) fn new(key: Key) -> Result<Self, Error> {
-        let spki = Spki {
-            algorithm: AnyRef::new(Tag::Sequence, key.algorithm().algorithm_id()).encoding()?,
-            key: BitStringRef::from_bytes(key.bytes()).encoding()?,
-        };
         Ok(Self {
-            spki: spki.to_der().encoding()?.into(),
+            spki: encode_spki(key.algorithm(), key.bytes()).encoding()?.into(),
             key,
         })
     }
@@ -100,6 +96,8 @@ impl PublicKey {
 
     /// As [`fingerprint`](Self::fingerprint), but the same for the forms of a key that one secret
     /// serves, such as a compressed and an uncompressed point. A list of leaked keys goes by this.
+    ///
+    /// An X-Wing or composite key has the identifier of its ML-KEM or ML-DSA half.
     pub fn secret_id(&self) -> [u8; 32] {
         super::secret_id(&self.spki)
     }
@@ -135,6 +133,14 @@ impl PublicKey {
             self.algorithm()
         ))
     }
+}
+
+pub(super) fn encode_spki(algorithm: KeyAlgorithm, key: &[u8]) -> der::Result<Vec<u8>> {
+    Spki {
+        algorithm: AnyRef::new(Tag::Sequence, algorithm.algorithm_id())?,
+        key: BitStringRef::from_bytes(key)?,
+    }
+    .to_der()
 }
 
 impl Key {

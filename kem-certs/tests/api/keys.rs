@@ -1,6 +1,7 @@
 use der::asn1::OctetStringRef;
 use der::{Encode, Tag};
 use kem_certs::PublicKey;
+use kem_certs::enroll::Request;
 use kem_suite::{KeyAlgorithm, PrivateKeyParts};
 use pkcs8::PrivateKeyInfoRef;
 
@@ -30,6 +31,47 @@ fn every_key_in_the_table_reads_back_and_is_certified_if_it_fits() {
             assert_says(issued, &["pin"]);
         }
     }
+}
+
+#[test]
+fn a_hybrid_key_has_the_secret_id_of_its_post_quantum_half() {
+    let with_start = |key: &PublicKey, start: &[u8]| {
+        PublicKey::from_spki(&replace(key.spki(), &key.as_bytes()[..start.len()], start)).unwrap()
+    };
+    for (hybrid, half) in [
+        ("X-Wing", "ML-KEM-768"),
+        ("MLKEM768-X25519", "ML-KEM-768"),
+        ("MLKEM768-ECDH-P256", "ML-KEM-768"),
+        ("MLKEM1024-ECDH-P384", "ML-KEM-1024"),
+        ("MLDSA44-Ed25519", "ML-DSA-44"),
+        ("MLDSA65-Ed25519", "ML-DSA-65"),
+        ("MLDSA65-ECDSA-P256", "ML-DSA-65"),
+        ("MLDSA87-ECDSA-P384", "ML-DSA-87"),
+    ] {
+        let [one, another, plain] = [hybrid, hybrid, half].map(|name| {
+            PrivateKey::generate(name.parse().unwrap())
+                .unwrap()
+                .public_key()
+                .clone()
+        });
+        assert_ne!(one.secret_id(), another.secret_id());
+        for key in [one, another] {
+            let key = with_start(&key, plain.as_bytes());
+            assert_eq!(key.secret_id(), plain.secret_id(), "{hybrid}");
+        }
+    }
+}
+
+#[test]
+fn a_composite_key_signs_its_request() {
+    let key = PrivateKey::generate(SignatureAlgorithm::MLDSA65_ECDSA_P256.into()).unwrap();
+    let request = Request::new(&key, &names(&[HOST])).unwrap().to_pem();
+    let der = kem_certs::Document::parse_all(request.as_bytes())
+        .unwrap()
+        .remove(0);
+    let check = |der: &[u8]| Request::parse(der).unwrap().verify_signature();
+    check(der.der()).unwrap();
+    assert!(check(&replace(der.der(), b"\x82\x0edb", b"\x82\x0edc")).is_err());
 }
 
 #[test]
@@ -110,7 +152,7 @@ fn debug_output_has_no_secret() {
 #[cfg(feature = "encrypted-keys")]
 #[test]
 fn an_encrypted_key_needs_its_passphrase_and_a_sane_cost() {
-    let key = kem_key();
+    let key = PrivateKey::generate(AuthKem::MLKEM768_ECDH_P256.into()).unwrap();
     let pem = key.to_encrypted_pem(b"right").unwrap();
     assert_eq!(
         PrivateKey::parse_encrypted(pem.as_bytes(), b"right")

@@ -1,15 +1,19 @@
 //! Diffie-Hellman as a KEM: plain for groups (RFC 9846), and as DHKEM for keys (RFC 9180).
 
-use aws_lc_rs::agreement::{self, PrivateKey, PublicKey, UnparsedPublicKey};
+use aws_lc_rs::agreement::{self, ParsedPublicKey, PrivateKey, PublicKey, UnparsedPublicKey};
+use der::asn1::{ObjectIdentifier, OctetStringRef};
+use der::{Decode, Encode};
+use zeroize::Zeroizing;
 
 use super::{Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey};
 use crate::entropy::draw;
 use crate::hpke::Kdf;
-use crate::private_key::{Loaded, StoredKey, check_private_len};
+use crate::private_key::{Loaded, SecretBytes, StoredKey, check_private_len};
 use crate::{Entropy, Error, PrivateKeyParts, SharedSecret};
 
-pub(crate) const X25519_LEN: usize = 32;
+const X25519_LEN: usize = 32;
 const UNCOMPRESSED_POINT: u8 = 4;
+const OFF_CURVE: Error = Error::InvalidPublicKey("the point is not on the curve");
 
 /// A draw is out of range with a chance of at most 2^-32, so only a broken source gets this far.
 const MAX_DRAWS: usize = 8;
@@ -40,10 +44,51 @@ impl Curve {
         }
     }
 
+    /// The length of a scalar, a coordinate and a Diffie-Hellman result.
+    pub(crate) fn field_len(self) -> usize {
+        self.scalar_bits().div_ceil(8)
+    }
+
+    pub(crate) fn point_len(self) -> usize {
+        match self {
+            Self::X25519 => X25519_LEN,
+            _ => 1 + 2 * self.field_len(),
+        }
+    }
+
+    /// AWS-LC also reads other point formats, which RFC 9846 section 4.3.8.2 and the composite
+    /// drafts rule out.
+    pub(crate) fn check_form(self, point: &[u8]) -> Result<(), Error> {
+        if point.len() == self.point_len()
+            && (self == Self::X25519 || point[0] == UNCOMPRESSED_POINT)
+        {
+            return Ok(());
+        }
+        Err(Error::InvalidPublicKey(
+            "the point is not in uncompressed form",
+        ))
+    }
+
+    /// An X25519 point of small order passes, and is refused when it is used.
+    pub(crate) fn check_point(self, point: &[u8]) -> Result<(), Error> {
+        self.check_form(point)?;
+        if self != Self::X25519 {
+            ParsedPublicKey::try_from(UnparsedPublicKey::new(self.algorithm(), point))
+                .map_err(|_| OFF_CURVE)?;
+        }
+        Ok(())
+    }
+
     fn random_key(self, entropy: &mut dyn Entropy) -> Result<CurveKey, Error> {
-        let len = self.scalar_bits().div_ceil(8);
-        let mut scalar = SharedSecret::unset(len);
-        let scalar = scalar.as_mut_bytes();
+        self.draw_key(
+            entropy,
+            SharedSecret::unset(self.field_len()).as_mut_bytes(),
+        )
+    }
+
+    /// Leaves the key's scalar in `scalar`.
+    fn draw_key(self, entropy: &mut dyn Entropy, scalar: &mut [u8]) -> Result<CurveKey, Error> {
+        let len = self.field_len();
         for _ in 0..MAX_DRAWS {
             entropy.fill(scalar)?;
             scalar[0] &= 0xFF >> (8 * len - self.scalar_bits());
@@ -65,6 +110,67 @@ impl Curve {
             private,
             public,
         })
+    }
+}
+
+const NOT_EC_PRIVATE_KEY: &str =
+    "its second half is not an ECPrivateKey with the right curve and no public key";
+
+/// RFC 5915, in the one form that a composite key may hold.
+#[derive(der::Sequence)]
+struct EcPrivateKey<'a> {
+    version: u8,
+    scalar: &'a OctetStringRef,
+    #[asn1(context_specific = "0")]
+    curve: ObjectIdentifier,
+}
+
+/// The second half of a composite private key: raw bytes for X25519, or else an `ECPrivateKey`.
+impl Curve {
+    /// Makes a whole composite key, from the seed that is its first half.
+    pub(crate) fn append_new_private(
+        self,
+        seed: &[u8],
+        entropy: &mut dyn Entropy,
+    ) -> Result<SecretBytes, Error> {
+        let mut half = Zeroizing::new(vec![0; self.field_len()]);
+        self.draw_key(entropy, &mut half)?;
+        if let Some(curve) = self.oid() {
+            let der = OctetStringRef::new(&half).and_then(|scalar| {
+                EcPrivateKey {
+                    version: 1,
+                    scalar,
+                    curve,
+                }
+                .to_der()
+            });
+            half = der.map_err(|_| Error::Internal("key generation"))?.into();
+        }
+        Ok([seed, &half].concat().into())
+    }
+
+    /// Returns the scalar.
+    pub(crate) fn decode_private(self, half: &[u8]) -> Result<&[u8], Error> {
+        let scalar = match self.oid() {
+            None => half,
+            Some(curve) => EcPrivateKey::from_der(half)
+                .ok()
+                .filter(|key| key.version == 1 && key.curve == curve)
+                .ok_or_else(|| Error::private_key(NOT_EC_PRIVATE_KEY))?
+                .scalar
+                .as_bytes(),
+        };
+        check_private_len("curve's key", self.field_len(), scalar)?;
+        Ok(scalar)
+    }
+
+    fn oid(self) -> Option<ObjectIdentifier> {
+        Some(ObjectIdentifier::new_unwrap(match self {
+            Self::X25519 => return None,
+            Self::P256 => "1.2.840.10045.3.1.7",
+            Self::P384 => "1.3.132.0.34",
+            Self::P521 => "1.3.132.0.35",
+        }))
     }
 }
 
@@ -96,26 +202,16 @@ pub(crate) struct CurveKey {
 
 impl CurveKey {
     pub(crate) fn agree(&self, peer: &[u8], secret: &mut [u8]) -> Result<(), Error> {
-        // AWS-LC also reads other point formats, which RFC 9846 section 4.3.8.2 rules out.
+        self.curve.check_form(peer)?;
         let refusal = match self.curve {
-            Curve::X25519 => "the X25519 point has a small order",
-            _ if peer.first() == Some(&UNCOMPRESSED_POINT) => "the point is not on the curve",
-            _ => {
-                return Err(Error::InvalidPublicKey(
-                    "the point is not in uncompressed form",
-                ));
-            }
+            Curve::X25519 => Error::InvalidPublicKey("the X25519 point has a small order"),
+            _ => OFF_CURVE,
         };
         let peer = UnparsedPublicKey::new(self.curve.algorithm(), peer);
-        agreement::agree(
-            &self.private,
-            peer,
-            Error::InvalidPublicKey(refusal),
-            |agreed| {
-                secret.copy_from_slice(agreed);
-                Ok(())
-            },
-        )
+        agreement::agree(&self.private, peer, refusal, |agreed| {
+            secret.copy_from_slice(agreed);
+            Ok(())
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! SLH-DSA (FIPS 205), for CAs: pure, hedged, with an empty context.
+//! SLH-DSA (FIPS 205): pure, hedged, with an empty context.
 
 use std::marker::PhantomData;
 

@@ -11,16 +11,16 @@ pub(super) use crate::KeyUsage;
 pub(super) use crate::PrivateKeyFormat::{Bare, OctetString};
 use crate::Security::IndOneCca;
 pub(super) use crate::group::Order::CurveFirst;
-use crate::kems::curve::Curve;
-pub(super) use crate::kems::curve::DhKem;
+pub(super) use crate::kems::composite;
+pub(super) use crate::kems::curve::{Curve, DhKem};
 use crate::kems::foreign::KemSizes;
 pub(super) use crate::kems::liboqs::liboqs_kem;
-use crate::kems::mlkem;
 pub(super) use crate::kems::sntrup::Sntrup;
-pub(super) use crate::kems::xwing::XWing;
+use crate::kems::{hqc, mlkem};
 pub(super) use crate::signatures::Verifier;
+pub(super) use crate::signatures::composite::Composite;
 pub(super) use crate::signatures::curve::{Ecdsa, Ed25519};
-pub(super) use crate::signatures::falcon::Falcon;
+pub(super) use crate::signatures::liboqs::Liboqs;
 pub(super) use crate::signatures::mldsa::MlDsa;
 use crate::signatures::rsa;
 pub(super) use crate::signatures::rsa::Rsa;
@@ -87,6 +87,10 @@ pub(super) const SNTRUP857: &Part = &kem(
     &Sntrup(Sntrup857),
 );
 
+pub(super) const HQC1: &Part = &kem("HQC-1", IndCca, sizes(2241, 4433, 32), &hqc::HQC_1);
+pub(super) const HQC3: &Part = &kem("HQC-3", IndCca, sizes(4514, 8978, 32), &hqc::HQC_3);
+pub(super) const HQC5: &Part = &kem("HQC-5", IndCca, sizes(7237, 14421, 32), &hqc::HQC_5);
+
 /// A group from liboqs. Its sizes have the private key's in second place.
 macro_rules! oqs_group {
     ($name:literal, $code:literal, $algorithm:ident, $sizes:expr) => {
@@ -122,11 +126,11 @@ macro_rules! verifiers {
     };
 }
 
-/// SLH-DSA with a security parameter of `$n` bytes. It signs too slowly for handshakes.
+/// SLH-DSA with a security parameter of `$n` bytes.
 macro_rules! slh_dsa {
     ($name:literal, $scheme:literal, $oid:literal, $parameters:ident, $n:literal) => {
         SignatureRow {
-            handshake_schemes: &[],
+            signs_slowly: true,
             ..signature(
                 $name,
                 &[$scheme],
@@ -143,22 +147,52 @@ macro_rules! slh_dsa {
     };
 }
 
-/// Falcon, under the code points and OIDs that oqs-provider gives it.
-macro_rules! falcon {
-    ($name:literal, $scheme:literal, $oid:literal, $degree:literal, $public_key_len:literal) => {
+/// The row of a `$family` that has a method `verify`.
+macro_rules! self_verifying {
+    ($name:literal, $scheme:literal, $oid:literal, $format:ident, $key_len:literal, $family:ident) => {{
+        const VERIFIERS: Verifiers = &[&Verifier {
+            name: $name,
+            id: &AlgorithmId::new($oid),
+            verify: |key, message, signature| $family.verify(key, message, signature),
+        }];
         signature(
             $name,
             &[$scheme],
-            ($oid, OctetString),
-            $public_key_len,
-            &[&Verifier {
-                name: $name,
-                id: &AlgorithmId::new($oid),
-                verify: Falcon::<$degree>::verify,
-            }],
-            &Falcon::<$degree>,
+            ($oid, $format),
+            $key_len,
+            VERIFIERS,
+            &$family,
         )
-    };
+    }};
+}
+
+/// Composite ML-DSA. The low byte of its scheme is the last number of its OID.
+macro_rules! composite_signature {
+    ($name:literal, $scheme:literal, $oid:literal, $key_len:literal,
+        $parameters:ident, $traditional:ident, $curve:ident) => {{
+        const FAMILY: Composite<ml_dsa::$parameters> = Composite {
+            label: concat!("COMPSIG-", $name, "-SHA512"),
+            traditional: SignatureAlgorithm::$traditional,
+            curve: Curve::$curve,
+            parameters: std::marker::PhantomData,
+        };
+        SignatureRow {
+            handshake_schemes: &[],
+            ..self_verifying!($name, $scheme, $oid, Bare, $key_len, FAMILY)
+        }
+    }};
+}
+
+/// A signature from liboqs, under the code point and OID that oqs-provider gives it.
+macro_rules! oqs_signature {
+    ($name:literal, $scheme:literal, $oid:literal, $algorithm:ident, $key_len:literal) => {{
+        const FAMILY: Liboqs = Liboqs {
+            name: $name,
+            #[cfg(feature = "oqs")]
+            algorithm: oqs::sig::Algorithm::$algorithm,
+        };
+        self_verifying!($name, $scheme, $oid, OctetString, $key_len, FAMILY)
+    }};
 }
 
 macro_rules! ml_dsa_signer {
@@ -178,6 +212,20 @@ pub(super) const fn key_sizes(
         private_key,
         ciphertext,
         secret,
+    }
+}
+
+pub(super) const fn composite_kem(
+    name: &'static str,
+    scheme: u16,
+    hpke: (u16, Kdf),
+    oid: &'static str,
+    sizes: Sizes,
+    kem: &'static composite::Composite,
+) -> AuthRow {
+    AuthRow {
+        standard: false,
+        ..standard_auth(name, scheme, hpke, (oid, Bare), sizes, kem)
     }
 }
 
@@ -204,6 +252,7 @@ pub(super) const fn ecdsa(
         signature_id: AlgorithmId::new(signature_oid),
         verifiers,
         post_quantum: false,
+        signs_slowly: false,
         family,
     }
 }
@@ -242,6 +291,7 @@ pub(super) const fn rsa(name: &'static str, family: &'static Rsa) -> SignatureRo
         signature_id: AlgorithmId::new("1.2.840.113549.1.1.11").and_null(),
         verifiers: VERIFIERS,
         post_quantum: false,
+        signs_slowly: false,
         family,
     }
 }

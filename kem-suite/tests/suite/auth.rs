@@ -37,7 +37,11 @@ fn check_round_trip(key: &KemPrivateKey) {
         assert_eq!(enc.len(), kem.ciphertext_len());
         assert_eq!(
             secret.as_bytes().len(),
-            if kem == AuthKem::ML_KEM_1024 { 48 } else { 32 }
+            if [AuthKem::ML_KEM_1024, AuthKem::MLKEM1024_ECDH_P384].contains(&kem) {
+                48
+            } else {
+                32
+            }
         );
         assert_ne!(
             key.decapsulate(&enc, b"other", CONTEXT).unwrap(),
@@ -156,6 +160,9 @@ fn an_unreduced_ml_kem_key_is_refused_when_it_is_read() {
         AuthKem::ML_KEM_768,
         AuthKem::ML_KEM_1024,
         AuthKem::X_WING,
+        AuthKem::MLKEM768_X25519,
+        AuthKem::MLKEM768_ECDH_P256,
+        AuthKem::MLKEM1024_ECDH_P384,
     ] {
         let mut bytes = KemPrivateKey::generate(kem)
             .unwrap()
@@ -175,6 +182,7 @@ fn a_prepared_key_gives_the_same_bytes() {
     for kem in [
         AuthKem::ML_KEM_768,
         AuthKem::X_WING,
+        AuthKem::MLKEM1024_ECDH_P384,
         AuthKem::SNTRUP761,
         AuthKem::X25519,
     ] {

@@ -177,6 +177,18 @@ fn a_hybrid_is_its_parts_side_by_side() {
             true,
         ),
         (
+            Group::X25519MLKEM512_RH,
+            Group::MLKEM512_RH,
+            Group::X25519,
+            true,
+        ),
+        (
+            Group::SECP256R1MLKEM512_RH,
+            Group::MLKEM512_RH,
+            Group::SECP256R1,
+            false,
+        ),
+        (
             Group::X25519SNTRUP761,
             Group::SNTRUP761,
             Group::X25519,

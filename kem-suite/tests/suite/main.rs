@@ -1,6 +1,7 @@
 //! The crate through its public interface.
 
 mod auth;
+mod composite;
 mod groups;
 mod pool;
 #[cfg(feature = "rustls-0_23")]

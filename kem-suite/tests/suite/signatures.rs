@@ -7,7 +7,7 @@ use kem_suite::{
 
 use crate::support::{OpenSsl, flipped, wrong_lengths};
 
-const MESSAGE: &[u8] = b"to be signed";
+pub(crate) const MESSAGE: &[u8] = b"to be signed";
 const RSA_PKCS1_SHA256: u16 = 0x0401;
 const RSA_PSS_SHA256: u16 = 0x0804;
 
@@ -70,7 +70,7 @@ fn check_handshakes(key: &SigningKey) {
 }
 
 /// Verifies as webpki does, for the kind of signature that we put on certificates.
-fn certifies(key: &VerifyingKey, signature: &[u8]) -> bool {
+pub(crate) fn certifies(key: &VerifyingKey, signature: &[u8]) -> bool {
     let algorithm = key.algorithm();
     let mut verifiers = algorithm.verification_algorithms().iter();
     verifiers
@@ -143,8 +143,8 @@ fn check_damaged_keys(key: &SigningKey) {
         (PrivateKeyParts::Whole(bytes), None) => {
             assert!(refused(PrivateKeyParts::Seed(bytes)), "{algorithm}");
             assert!(refused(PrivateKeyParts::Whole(&bytes[1..])), "{algorithm}");
-            // Every string of 32 bytes is an Ed25519 key.
-            if algorithm != SignatureAlgorithm::ED25519 {
+            // Every string of 32 bytes is an Ed25519 key, and an ML-DSA seed.
+            if !algorithm.name().ends_with("Ed25519") {
                 assert!(
                     refused(PrivateKeyParts::Whole(&flipped(bytes, bytes.len() - 2))),
                     "{algorithm}"

@@ -84,6 +84,8 @@ fn liboqs_algorithms_exist_or_say_how_to_get_them() {
         "classic-mceliece-348864".parse::<AuthKem>().err(),
         "falcon512".parse::<SignatureAlgorithm>().err(),
         "falcon1024".parse::<KeyAlgorithm>().err(),
+        "uov-ip-pkc".parse::<SignatureAlgorithm>().err(),
+        "mayo1".parse::<KeyAlgorithm>().err(),
         KeyAlgorithm::from_algorithm_id(&[6, 5, 0x2B, 0xCE, 0x0F, 3, 11]).err(),
     ];
     for error in errors {

@@ -8,6 +8,7 @@ use kem_suite::{AuthKem, Error, Group, KemPrivateKey, KeyAlgorithm, PrivateKeyPa
 use rustls_pki_types::PrivatePkcs8KeyDer;
 use rustls_pki_types::pem::PemObject;
 use serde_json::Value;
+use shake::{ExtendableOutput, Shake256};
 
 use crate::support::Replay;
 
@@ -115,6 +116,34 @@ fn the_entropy_of_a_trace_gives_its_secrets() {
             bytes(&trace["secrets"]["SSs"]),
             "{name}"
         );
+    }
+}
+
+#[test]
+#[ignore = "needs KEMTLS_VECTORS"]
+fn hqc_1() {
+    let text = String::from_utf8(read("hqc/hqc-1.rsp")).unwrap();
+    let cases: Vec<_> = text.split("count = ").skip(1).collect();
+    assert_eq!(cases.len(), 3);
+    for case in cases {
+        let [seed, public, ciphertext, expected] =
+            ["seed = ", "pk = ", "ct = ", "ss = "].map(|name| {
+                hex::decode(
+                    case.lines()
+                        .find_map(|line| line.strip_prefix(name))
+                        .unwrap(),
+                )
+                .unwrap()
+            });
+        // The reference's generator gives the key's seed, the message and the salt.
+        let mut coins = [0; 32 + 16 + 16];
+        Shake256::digest_xof([&seed[..], &[0]].concat(), &mut coins);
+        let entropy = &mut Replay(&coins);
+        let share = Group::HQC_1.start_with(entropy).unwrap();
+        assert_eq!(share.as_bytes(), public);
+        let (reply, secret) = Group::HQC_1.respond(&public, entropy).unwrap();
+        assert_eq!((&reply, secret.as_bytes()), (&ciphertext, &expected[..]));
+        assert_eq!(share.finish(&reply).unwrap(), secret);
     }
 }
 

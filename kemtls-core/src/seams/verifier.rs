@@ -38,9 +38,10 @@ pub trait ChainVerifier: Send + Sync {
         Err(Refusal::new("this verifier is not for clients"))
     }
 
-    /// The signatures that it can check on certificates, as the peer is told. The default is all.
+    /// The signatures that it can check on certificates, as the peer is told. The default is the
+    /// [standard](SignatureAlgorithm::is_standard) ones.
     fn signature_algorithms(&self) -> Vec<SignatureAlgorithm> {
-        SignatureAlgorithm::all()
+        crate::config::standard_signatures()
     }
 }
 

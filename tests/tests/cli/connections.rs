@@ -46,14 +46,25 @@ fn both_sides_report_the_handshake() {
 
 #[test]
 fn every_listed_algorithm_gets_a_certificate_and_completes_a_handshake() {
+    certify_and_connect(|name| !(name.starts_with("SLH-DSA") && name.ends_with('s')));
+}
+
+#[test]
+#[ignore = "SLH-DSA's small sets are slow to sign with"]
+fn release_only_the_slow_signers_complete_a_handshake_too() {
+    certify_and_connect(|_| true);
+}
+
+fn certify_and_connect(is_wanted: fn(&str) -> bool) {
     let scratch = Scratch::with_pki();
     let rows: Vec<Value> = serde_json::from_str(&scratch.ok("kemtls algorithms --json")).unwrap();
     let names = |kind: &'static str| {
-        let usable = rows
-            .iter()
-            .filter(move |row| row["kind"] == kind && row["note"].is_null());
+        let usable = rows.iter().filter(move |row| {
+            row["kind"] == kind && row["note"] != "CAs only" && row["note"] != "pinned only"
+        });
         usable
             .map(|row| row["name"].as_str().unwrap())
+            .filter(|name| is_wanted(name))
             .collect::<Vec<_>>()
     };
     let (leaves, groups) = (

@@ -1,6 +1,7 @@
 //! The `kemtls` command as users run it, and outside programs as its peers.
 
 mod addresses;
+mod algorithms;
 mod connections;
 mod errors;
 mod go;

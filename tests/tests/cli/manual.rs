@@ -53,6 +53,11 @@ fn the_page_on_the_command_works() {
 }
 
 #[test]
+fn the_page_on_algorithms_works() {
+    assert!(run_commands(include_str!("../../../docs/algorithms.md")).ends_with("hello\n"));
+}
+
+#[test]
 fn the_page_on_certificates_works_and_shows_every_subcommand() {
     let page = include_str!("../../../docs/certificates.md");
     assert!(run_commands(page).contains("api.pem: OK"));

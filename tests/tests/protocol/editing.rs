@@ -24,6 +24,7 @@ pub(crate) const EARLY_DATA: u16 = 42;
 pub(crate) const VERSIONS: u16 = 43;
 pub(crate) const COOKIE: u16 = 44;
 pub(crate) const PSK_MODES: u16 = 45;
+pub(crate) const CERTIFICATE_SCHEMES: u16 = 50;
 pub(crate) const KEY_SHARE: u16 = 51;
 pub(crate) const STORED_KEY: u16 = 0xFF4B;
 pub(crate) const EARLY_AUTH: u16 = 0xFF4C;

@@ -221,7 +221,8 @@ fn pdk_handshakes() {
 fn signed_handshakes() {
     let signing = SignatureAlgorithm::all().into_iter().filter(|each| {
         let slow_to_generate = [SignatureAlgorithm::RSA_3072, SignatureAlgorithm::RSA_4096];
-        !each.handshake_schemes().is_empty() && !slow_to_generate.contains(each)
+        let slow_to_sign = each.name().starts_with("SLH-DSA");
+        !each.handshake_schemes().is_empty() && !slow_to_generate.contains(each) && !slow_to_sign
     });
     let names: Vec<_> = signing.map(SignatureAlgorithm::name).collect();
     cross(
@@ -235,9 +236,12 @@ fn signed_handshakes() {
 #[ignore = "runs tens of thousands of handshakes"]
 fn the_whole_product() {
     use Asked::*;
+    // X-Wing stands for the composite KEMs, whose code it shares.
+    let mut kems = kems();
+    kems.retain(|name| !name.starts_with("MLKEM"));
     std::thread::scope(|scope| {
-        scope.spawn(|| cross(&[Pdk, PdkWithEarlyData, StalePdk], &kems(), Groups::Every));
-        cross(&[Full, Resumed], &kems(), Groups::Every);
+        scope.spawn(|| cross(&[Pdk, PdkWithEarlyData, StalePdk], &kems, Groups::Every));
+        cross(&[Full, Resumed], &kems, Groups::Every);
         cross(&[Signed, Cached], &["Ed25519", "ML-DSA-44"], Groups::Every);
     });
 }

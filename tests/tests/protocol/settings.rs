@@ -1,24 +1,26 @@
 //! The edges of what can be configured, and what follows from it.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use kem_suite::Group;
 use kemtls_core::CipherSuite::{Aes128GcmSha256, Aes256GcmSha384};
 use kemtls_core::{
-    Alert, Authentication, CipherSuite, ConfigError, Mode, OfferStatus, Side, Standing,
+    Alert, Authentication, ChainVerifier, CipherSuite, ClientConfig, ConfigError, Mode,
+    OfferStatus, Side, Standing,
 };
 use kemtls_tests::pair::{Start, connect};
 use kemtls_tests::pki::{Pki, serving, stored};
 use kemtls_tests::wiretap::Wiretap;
 
-use crate::editing::{CLIENT_HELLO, GROUPS, SCHEMES, first};
+use crate::editing::{CERTIFICATE_SCHEMES, CLIENT_HELLO, GROUPS, SCHEMES, first};
 use crate::modes::{Scenario, scenario};
 
 #[test]
 fn a_list_of_algorithms_must_leave_one_for_handshakes() {
     let pki = Pki::default();
     for (algorithm, list) in [
-        ("SLH-DSA-SHA2-128f", "authentication algorithms"),
+        ("MLDSA44-Ed25519", "authentication algorithms"),
         (
             "Ed25519",
             "algorithms for the chosen kind of authentication",
@@ -75,6 +77,54 @@ fn a_hello_lists_nothing_twice() {
         let codes = hello.get(list)[2..].chunks(2);
         assert_eq!(codes.clone().collect::<HashSet<_>>().len(), codes.len());
     }
+}
+
+/// A new row of the table must not show here.
+#[test]
+fn a_default_hello_lists_the_same_algorithms_in_every_release() {
+    struct Nobody;
+    impl ChainVerifier for Nobody {}
+
+    const KEMS: &str = "fe41fe42fe40fe7a";
+    const ML_DSA: &str = "090509060904";
+    const SLH_DSA: &str = "09110912091309150917";
+    const CURVES: &str = "0807040305030603";
+    const PSS: &str = "080408050806";
+    let pki = Pki::default();
+    let own = pki.server("ML-KEM-768");
+    let leaves = format!("{KEMS}{ML_DSA}{CURVES}{PSS}");
+    let builder = ClientConfig::builder;
+    for (client, leaves) in [
+        (pki.trusting(), &leaves[..]),
+        (builder().chain_verifier(Arc::new(Nobody)), &leaves),
+        (builder().key_store(stored(Standing::Pin, &own)), "fe41"),
+    ] {
+        let client = client.authentication(Authentication::Any);
+        let wiretap = Wiretap::new(Start::default(), &client, &serving(&own));
+        let mut hello = first(wiretap, CLIENT_HELLO);
+        assert_eq!(
+            [GROUPS, SCHEMES, CERTIFICATE_SCHEMES].map(|list| hex::encode(&hello.get(list)[2..])),
+            [
+                "11ec11eb11ed020102020200001d00170018",
+                leaves,
+                &format!("{ML_DSA}{SLH_DSA}{CURVES}040105010601{PSS}"),
+            ]
+        );
+    }
+}
+
+#[test]
+fn an_slh_dsa_leaf_is_accepted_once_it_is_named_or_held() {
+    let pki = Pki::default();
+    let own = pki.server("SLH-DSA-SHA2-128f");
+    let client = pki.trusting().authentication(Authentication::Any);
+    connect(&client, &serving(&own)).assert_refused(Side::Server, Alert::HANDSHAKE_FAILURE);
+    let named = client.clone().peer_algorithms([own.key().algorithm()]);
+    connect(&named, &serving(&own)).assert_works(Mode::Tls13);
+
+    let holding = client.credential(pki.client("SLH-DSA-SHA2-128f"));
+    let asking = serving(&own).require_client_certificate(pki.verifier());
+    connect(&holding, &asking).assert_works(Mode::Tls13);
 }
 
 #[test]

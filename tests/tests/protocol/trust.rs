@@ -59,7 +59,7 @@ fn a_stored_key_implies_its_algorithm_unless_the_settings_rule_it_out() {
         ("X25519", only("X25519"), true),
         ("X25519", only("ML-KEM-768"), false),
         ("ML-KEM-512", by(Authentication::Signature), false),
-        ("SLH-DSA-SHA2-128f", by(Authentication::Any), false),
+        ("MLDSA44-Ed25519", by(Authentication::Any), false),
     ] {
         let key = PrivateKey::generate(algorithm.parse().unwrap()).unwrap();
         let found = [Standing::Pin, Standing::Hint].map(|standing| {

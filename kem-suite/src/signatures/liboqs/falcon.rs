@@ -1,5 +1,5 @@
-//! The check that liboqs lacks. It signs by retrying until a signature is short, which with a
-//! damaged key can be never; so a key from a file must be shown sound before it signs anything.
+//! The check of a Falcon key that liboqs lacks. It signs by retrying until a signature is short,
+//! which with a damaged key can be never; so a key from a file must be shown sound before it signs.
 
 use zeroize::Zeroizing;
 

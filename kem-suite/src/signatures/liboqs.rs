@@ -1,33 +1,36 @@
-//! Round-3 Falcon from liboqs, with signatures of varying length.
+//! Signatures from liboqs: round-3 Falcon, and round-2 UOV and MAYO.
 
 #[cfg(feature = "oqs")]
 mod built;
 #[cfg(feature = "oqs")]
-mod key_check;
+mod falcon;
 
-/// `N` is the degree: 512 or 1024.
-pub(crate) struct Falcon<const N: usize>;
+pub(crate) struct Liboqs {
+    pub(crate) name: &'static str,
+    #[cfg(feature = "oqs")]
+    pub(crate) algorithm: oqs::sig::Algorithm,
+}
 
 #[cfg(not(feature = "oqs"))]
 mod absent {
-    use super::Falcon;
+    use super::Liboqs;
     use crate::private_key::Loaded;
     use crate::signatures::{Family, Signer};
     use crate::{Error, PrivateKeyParts};
 
-    impl<const N: usize> Falcon<N> {
-        pub(crate) fn verify(_: &[u8], _: &[u8], _: &[u8]) -> bool {
+    impl Liboqs {
+        pub(crate) fn verify(&self, _: &[u8], _: &[u8], _: &[u8]) -> bool {
             false
         }
     }
 
-    impl<const N: usize> Family for Falcon<N> {
+    impl Family for Liboqs {
         fn generate(&self) -> Result<Loaded<dyn Signer>, Error> {
-            Err(Error::NeedsOqs("Falcon"))
+            Err(Error::NeedsOqs(self.name))
         }
 
         fn import(&self, _: PrivateKeyParts<'_>) -> Result<Loaded<dyn Signer>, Error> {
-            Err(Error::NeedsOqs("Falcon"))
+            Err(Error::NeedsOqs(self.name))
         }
 
         fn is_built(&self) -> bool {
