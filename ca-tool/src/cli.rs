@@ -60,7 +60,9 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  ca-tool keygen --out pinned --alg ML-KEM-768")]
     Keygen(enroll::Keygen),
     /// Make a key and a certificate request, on the machine that will use them
-    #[command(after_help = "Example:\n  ca-tool request --out db db.example.org")]
+    #[command(
+        after_help = "Examples:\n  ca-tool request --out db db.example.org\n  ca-tool request --prove --out db db.example.org"
+    )]
     Request(enroll::NewRequest),
     /// As the CA, challenge a requester to prove that it has its KEM key
     #[command(after_help = "Example:\n  ca-tool challenge --dir ca --out db.challenge db.req")]

@@ -46,6 +46,9 @@ mod lookup;
 mod names;
 #[cfg(not(target_os = "none"))]
 mod pool;
+#[cfg(not(target_os = "none"))]
+#[doc(hidden)]
+pub mod possession;
 mod private_key;
 #[cfg(not(target_os = "none"))]
 pub mod register;

@@ -25,6 +25,9 @@ mod pke;
 mod poly;
 mod secret;
 pub mod small_stack;
+#[cfg(not(target_os = "none"))]
+#[doc(hidden)]
+pub mod unstable;
 
 pub use backend::Backend;
 pub use ephemeral::EphemeralKey;

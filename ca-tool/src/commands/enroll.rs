@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kem_certs::enroll::{Challenge, Request, SealedCertificate};
 use kem_certs::pki_types::UnixTime;
 use kem_certs::{Name, PrivateKey, Verifier, files, format_time};
@@ -55,6 +55,9 @@ pub(crate) struct NewRequest {
     /// Use this private key, and make none
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
+    /// Experimental: prove possession of a new ML-KEM key in the request, so that no challenge is needed
+    #[arg(long, conflicts_with_all = ["key", "signer_cert", "signer_key"])]
+    prove: bool,
     /// State possession (RFC 9883) as the holder of this certificate, which has all the names
     #[arg(long, value_name = "FILE", requires = "signer_key")]
     signer_cert: Option<PathBuf>,
@@ -73,14 +76,29 @@ pub(crate) struct NewRequest {
 
 impl NewRequest {
     pub(crate) fn run(mut self) -> Result<()> {
+        let (key, request) = match self.alg {
+            _ if !self.prove => self.without_proof()?,
+            KeyAlgorithm::Kem(kem) => Request::with_proof(kem, &self.names)?,
+            algorithm => bail!("an {algorithm} key signs its request; leave out --prove"),
+        };
         let mut batch = Batch::new(self.force);
+        if self.key.is_none() {
+            batch = batch.secret(self.out.with("key"), key.to_pem());
+        }
+        batch
+            .public(self.out.with("req"), request.to_pem())
+            .hand_out()?;
+        note!("{}", describe(&request));
+        if self.prove {
+            note!("warning: this proof of possession is experimental, and has had no review");
+        }
+        Ok(())
+    }
+
+    fn without_proof(&mut self) -> Result<(PrivateKey, Request)> {
         let key = match &self.key {
             Some(path) => self.passphrases.unlock(path)?,
-            None => {
-                let key = PrivateKey::generate(self.alg)?;
-                batch = batch.secret(self.out.with("key"), key.to_pem());
-                key
-            }
+            None => PrivateKey::generate(self.alg)?,
         };
         let algorithm = key.algorithm();
         ensure!(
@@ -102,11 +120,7 @@ impl NewRequest {
             }
             None => Request::new(&key, &self.names)?,
         };
-        batch
-            .public(self.out.with("req"), request.to_pem())
-            .hand_out()?;
-        note!("{}", describe(&request));
-        Ok(())
+        Ok((key, request))
     }
 }
 

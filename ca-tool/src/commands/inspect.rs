@@ -155,6 +155,10 @@ fn request(request: &Request) -> Report {
         .with_key(request.public_key())
         .with("fingerprint", hex::encode(request.fingerprint()));
     match request.statement() {
+        _ if request.has_proof() => match request.verify_proof() {
+            Ok(()) => report.with("proof", "generation"),
+            Err(_) => report.with("proof", "bad-generation"),
+        },
         Some(statement) => report
             .with("proof", "statement")
             .with("signer_issuer", statement.issuer())

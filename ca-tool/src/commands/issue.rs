@@ -91,6 +91,13 @@ impl Issue {
         }
         let proof = if self.seal {
             Proof::Unconfirmed
+        } else if request.has_proof() {
+            ensure!(
+                self.names.is_empty(),
+                "a proof holds only for the names of its request; give no NAME"
+            );
+            request.verify_proof()?;
+            Proof::Generation
         } else if let Some(statement) = request.statement() {
             ensure!(
                 self.names.is_empty(),

@@ -167,3 +167,43 @@ fn inspect_knows_every_file() {
     scratch.write("state.json", r#"{"version": 1, "ready": true}"#);
     scratch.fails("inspect state.json", &["state.json", "`name`"]);
 }
+
+#[test]
+fn a_proven_request_is_issued_in_one_step_and_only_for_its_names() {
+    let scratch = Scratch::with_ca();
+    assert_has(
+        &scratch.ok("request --prove --out db db.example.org"),
+        &["experimental"],
+    );
+    assert_eq!(scratch.mode("db.key"), 0o600);
+    assert_eq!(scratch.inspect("db.req")["proof"], "generation");
+
+    let mut forged = kem_certs::Document::parse_all(scratch.read("db.req").as_bytes()).unwrap()[0]
+        .der()
+        .to_vec();
+    let name = forged
+        .windows(16)
+        .position(|each| each == b"\x82\x0edb.example.org");
+    forged[name.unwrap() + 2] = b'x';
+    scratch.write("forged.req", forged);
+    assert_eq!(scratch.inspect("forged.req")["proof"], "bad-generation");
+    scratch.fails(
+        "issue --dir ca --out db --request forged.req",
+        &["forged.req", "not proven"],
+    );
+    scratch.fails(
+        "issue --dir ca --out db --request db.req other",
+        &["give no NAME"],
+    );
+    assert_eq!(scratch.json("list --dir ca").len(), 1);
+
+    scratch.ok("issue --dir ca --out db --request db.req");
+    scratch.ok("renew --dir ca --force db.pem");
+    scratch.ok("verify --cacert ca/root.pem --name db.example.org --key db.key db.pem");
+    assert_eq!(scratch.record("db.pem")["proof"], "generation");
+
+    scratch.fails("request --prove --out x --alg X-Wing db", &["only ML-KEM"]);
+    scratch.fails("request --prove --out x --alg Ed25519 db", &["--prove"]);
+    scratch.expect(BINARY, "request --prove --out x --key db.key db", 2);
+    assert!(!scratch.path("x.key").exists());
+}

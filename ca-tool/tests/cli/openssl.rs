@@ -232,3 +232,28 @@ fn we_verify_a_kem_chain_and_crls_that_openssl_made() {
     scratch.openssl(&format!("{ca} -gencrl -out full.crl"));
     scratch.fails(&format!("{verify} full.crl --crl part1.crl"), &["revoked"]);
 }
+
+#[test]
+#[ignore = "needs KEMTLS_OPENSSL"]
+fn openssl_reads_a_proven_key_and_its_request() {
+    for algorithm in ["ML-KEM-512", "ML-KEM-768", "ML-KEM-1024"] {
+        let scratch = Scratch::new();
+        scratch.ok(&format!(
+            "request --prove --alg {algorithm} --out db db.example.org"
+        ));
+        assert_has(
+            &scratch.openssl("pkey -in db.key -check -noout"),
+            &["Key is valid"],
+        );
+        assert_has(
+            &scratch.openssl("req -in db.req -noout -text"),
+            &["DNS:db.example.org"],
+        );
+        scratch.openssl("req -in db.req -noout -pubkey -out db.pub");
+        scratch.openssl("pkeyutl -encap -pubin -inkey db.pub -out ciphertext -secret sent");
+        scratch.openssl("pkeyutl -decap -inkey db.key -in ciphertext -secret received");
+        let [sent, received] =
+            ["sent", "received"].map(|name| fs::read(scratch.path(name)).unwrap());
+        assert_eq!((sent.len(), sent), (32, received));
+    }
+}

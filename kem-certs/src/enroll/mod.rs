@@ -5,6 +5,7 @@
 //! | signature, for signing keys | [`Request::new`] | [`Request::verify_signature`] |
 //! | challenge and response | [`Request::new`], [`Challenge::respond`] | [`Challenge::new`], [`PendingChallenge::verify`] |
 //! | sealed certificate | [`Request::new`], [`SealedCertificate::open`] | [`SealedCertificate::seal`] |
+//! | proof from key generation (experimental) | [`Request::with_proof`] | [`Request::verify_proof`] |
 //! | statement (RFC 9883) | [`Request::with_statement`] | [`Request::verify_statement`] |
 //!
 //! ```
@@ -25,6 +26,7 @@
 //! ```
 
 mod challenge;
+mod proof;
 mod request;
 mod sealed;
 

@@ -26,7 +26,7 @@ const STATEMENT_OF_POSSESSION: ObjectIdentifier =
 /// Only the key and the names can be read from it, so no requested extension can reach a certificate.
 #[derive(Clone, Debug)]
 pub struct Request {
-    document: Document,
+    pub(super) document: Document,
     public_key: PublicKey,
     names: Vec<Name>,
     statement: Option<Statement>,
@@ -104,29 +104,8 @@ impl Request {
         signer: &PrivateKey,
     ) -> Result<Self, Error> {
         let names = profile::alt_names(names)?;
-        let der = signer.sign_der(|_| {
-            let mut extensions = NewExtensions::default();
-            extensions.add(subject.value().is_empty(), names)?;
-            let extensions = (ID_EXTENSION_REQ, Any::encode_from(&extensions.borrowed()?)?);
-            let mut attributes = Attributes::new();
-            for (oid, value) in statement
-                .map(|value| (STATEMENT_OF_POSSESSION, value))
-                .into_iter()
-                .chain([extensions])
-            {
-                attributes.insert(Attribute {
-                    oid,
-                    values: SetOfVec::try_from([value])?,
-                })?;
-            }
-            RequestInfo {
-                version: 0,
-                subject,
-                spki: Raw(key.spki()),
-                attributes: Some(attributes),
-            }
-            .to_der()
-        })?;
+        let der =
+            signer.sign_der(|_| RequestInfo::encode(subject, key.spki(), names, statement))?;
         Self::from_document(Document::new(DocumentKind::SignedRequest, der))
     }
 
@@ -138,7 +117,7 @@ impl Request {
         )?)
     }
 
-    fn from_document(document: Document) -> Result<Self, Error> {
+    pub(super) fn from_document(document: Document) -> Result<Self, Error> {
         if document.kind() == DocumentKind::KemRequest {
             let KemRequest { spki, names, .. } = super::unwrap(&document)?;
             let public_key = PublicKey::from_spki(spki.0)?;
@@ -271,15 +250,44 @@ struct KemRequest<'a> {
 
 /// RFC 2986's CertificationRequestInfo. Some writers leave empty attributes out.
 #[derive(Sequence)]
-struct RequestInfo<'a> {
+pub(super) struct RequestInfo<'a> {
     version: u8,
     subject: AnyRef<'a>,
-    spki: Raw<'a>,
+    pub(super) spki: Raw<'a>,
     #[asn1(context_specific = "0", tag_mode = "IMPLICIT", optional = "true")]
     attributes: Option<Attributes>,
 }
 
 impl RequestInfo<'_> {
+    pub(super) fn encode(
+        subject: AnyRef<'_>,
+        spki: &[u8],
+        names: SubjectAltName,
+        statement: Option<Any>,
+    ) -> der::Result<Vec<u8>> {
+        let mut extensions = NewExtensions::default();
+        extensions.add(subject.value().is_empty(), names)?;
+        let extensions = (ID_EXTENSION_REQ, Any::encode_from(&extensions.borrowed()?)?);
+        let mut attributes = Attributes::new();
+        for (oid, value) in statement
+            .map(|value| (STATEMENT_OF_POSSESSION, value))
+            .into_iter()
+            .chain([extensions])
+        {
+            attributes.insert(Attribute {
+                oid,
+                values: SetOfVec::try_from([value])?,
+            })?;
+        }
+        RequestInfo {
+            version: 0,
+            subject,
+            spki: Raw(spki),
+            attributes: Some(attributes),
+        }
+        .to_der()
+    }
+
     fn attribute<'s, T>(&'s self, oid: ObjectIdentifier) -> Result<Option<T>, Error>
     where
         T: der::Choice<'s> + der::DecodeValue<'s, Error = der::Error>,

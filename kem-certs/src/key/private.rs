@@ -60,6 +60,13 @@ impl PrivateKey {
         Ok(key)
     }
 
+    pub(crate) fn import(
+        algorithm: KeyAlgorithm,
+        parts: PrivateKeyParts<'_>,
+    ) -> Result<Self, Error> {
+        Self::new(Key::import(algorithm, parts)?)
+    }
+
     fn new(key: Key) -> Result<Self, Error> {
         let public = key.public()?;
         let pkcs8 = pkcs8::encode(public.algorithm(), key.export()).encoding()?;

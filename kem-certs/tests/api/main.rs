@@ -15,6 +15,7 @@ mod issue;
 mod keys;
 mod paths;
 mod profile;
+mod proof;
 mod requests;
 mod revocation;
 mod service;
