@@ -1,5 +1,6 @@
 //! Benchmarks of the KEMTLS stack beside other implementations.
 
+mod ca;
 mod handshake;
 mod kem;
 mod lab;
@@ -34,6 +35,7 @@ enum Command {
     Sizes(sizes::Args),
     Handshake(handshake::Args),
     Sntrup(sntrup::Args),
+    Ca(ca::Args),
     Network(network::Args),
     Report(report::Args),
     Timing(timing::Args),
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
         Command::Sizes(args) => sizes::run(&args),
         Command::Handshake(args) => handshake::run(&args),
         Command::Sntrup(args) => sntrup::run(&args),
+        Command::Ca(args) => ca::run(&args),
         Command::Network(args) => network::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Timing(args) => timing::run(&args),

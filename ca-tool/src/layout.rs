@@ -14,6 +14,9 @@ pub(crate) const ISSUED: &str = "issued";
 pub(crate) const REVOKED: &str = "revoked";
 pub(crate) const CHALLENGES: &str = "challenges";
 pub(crate) const COMPROMISED: &str = "compromised";
+/// The extensions of a stateful key's files.
+pub(crate) const INDEX: &str = "index";
+pub(crate) const TREES: &str = "trees";
 const FOLDERS: [&str; 4] = [ISSUED, REVOKED, CHALLENGES, COMPROMISED];
 
 /// One of the directory's CAs: 0 is the root, and intermediates count from 1. As text it is the
@@ -75,8 +78,10 @@ pub(crate) fn owns(path: &Path) -> bool {
 }
 
 pub(crate) fn is_reserved(name: &str) -> bool {
-    let stem = name.strip_suffix(".pem").or(name.strip_suffix(".key"));
+    let is_of_issuer = |(stem, extension): (&str, &str)| {
+        ["pem", "key", INDEX, TREES].contains(&extension) && stem.parse::<Issuer>().is_ok()
+    };
     [STATE, LOCK, ROOT_CRL].contains(&name)
         || FOLDERS.contains(&name)
-        || stem.is_some_and(|stem| stem.parse::<Issuer>().is_ok())
+        || name.rsplit_once('.').is_some_and(is_of_issuer)
 }

@@ -5,12 +5,14 @@
 pub mod cache;
 pub mod client;
 pub mod key_files;
+pub mod key_proof;
 pub mod messages;
 pub mod possession;
 pub mod proxy_header;
 pub mod records;
 pub mod server;
 pub mod tickets;
+pub mod xmss;
 
 mod der_mutator;
 mod endpoint;

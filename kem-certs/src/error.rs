@@ -127,7 +127,10 @@ impl From<VerifyError> for Error {
 
 impl From<kem_suite::Error> for Error {
     fn from(error: kem_suite::Error) -> Self {
-        Self::new(ErrorKind::Crypto, error)
+        match error {
+            kem_suite::Error::Stateful(_) => Self::refused(error),
+            _ => Self::new(ErrorKind::Crypto, error),
+        }
     }
 }
 

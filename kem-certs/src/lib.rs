@@ -59,7 +59,7 @@ cfg_if::cfg_if! {
         pub use info::{CertificateInfo, CertificateSizes, names};
         #[doc(hidden)]
         pub use intermediate::Intermediate;
-        pub use issue::{Authority, CaParams, CrlParams, LeafParams};
+        pub use issue::{Authority, CaParams, CrlParams, IndexFloor, LeafParams};
         pub use key::{PrivateKey, PublicKey};
         pub use name::{Name, Subtree};
         pub use serial::Serial;

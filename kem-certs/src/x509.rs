@@ -165,6 +165,24 @@ pub(crate) struct Signed<'a> {
     pub(crate) signature: BitStringRef<'a>,
 }
 
+/// Signs a certificate, CRL or request, whose `body` is built from the signature's algorithm.
+pub(crate) fn sign_der(
+    algorithm: SignatureAlgorithm,
+    body: impl FnOnce(AnyRef<'_>) -> der::Result<Vec<u8>>,
+    sign: impl FnOnce(&[u8]) -> Result<Vec<u8>, kem_suite::Error>,
+) -> Result<Vec<u8>, Error> {
+    let algorithm = AnyRef::new(Tag::Sequence, algorithm.signature_algorithm_id()).encoding()?;
+    let body = body(algorithm).encoding()?;
+    let signature = sign(&body)?;
+    Signed {
+        body: Raw(&body),
+        algorithm,
+        signature: BitStringRef::from_bytes(&signature).encoding()?,
+    }
+    .to_der()
+    .encoding()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SignatureFault {
     Unsupported,

@@ -67,6 +67,10 @@ pub enum Error {
     #[error("MLKEM_BACKEND: {0}")]
     #[cfg(not(target_os = "none"))]
     Backend(String),
+    /// A [stateful](crate::xmss) key cannot be made or cannot sign, for the reason given.
+    #[error("{0}")]
+    #[cfg(not(target_os = "none"))]
+    Stateful(String),
     /// The source of randomness failed.
     #[error("the random number generator failed")]
     Entropy,

@@ -62,6 +62,8 @@ mod signing;
 #[cfg(not(target_os = "none"))]
 mod signing_key;
 mod table;
+#[cfg(not(target_os = "none"))]
+pub mod xmss;
 
 pub use auth::{AuthKem, KemPrivateKey, KemPublicKey};
 #[cfg(not(target_os = "none"))]

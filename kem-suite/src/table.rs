@@ -265,6 +265,15 @@ rows! {
         RSA_3072 = rsa("RSA-3072", &Rsa(KeySize::Rsa3072));
         /// RSA with 4096 to 8192 bits.
         RSA_4096 = rsa("RSA-4096", &Rsa(KeySize::Rsa4096));
+
+        /// The KEMTLS paper's XMSS^MT at level 1, for CAs only. It is [stateful](crate::xmss).
+        XMSSMT_S1 = xmss!("XMSSMT-S1", 0xFE22, project_oid!(34), S1);
+        /// The same at level 3.
+        XMSSMT_S3 = xmss!("XMSSMT-S3", 0xFE23, project_oid!(35), S3);
+        /// XMSS (RFC 9802), with any standard parameter set. It is only verified.
+        XMSS = xmss!("XMSS", 0xFE24, "1.3.6.1.5.5.7.6.34", SingleTree);
+        /// XMSS^MT (RFC 9802), with any standard parameter set. It is only verified.
+        XMSS_MT = xmss!("XMSSMT", 0xFE25, "1.3.6.1.5.5.7.6.35", MultiTree);
     } with_oqs {
         oqs_signature!("Falcon-512", 0xFED7, "1.3.9999.3.11", Falcon512, 897);
         oqs_signature!("Falcon-1024", 0xFEDA, "1.3.9999.3.14", Falcon1024, 1793);

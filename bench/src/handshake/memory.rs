@@ -178,7 +178,7 @@ fn paint_stack() -> usize {
 ///
 /// Not inlined, so that all frames of the work lie in the painted area.
 #[inline(never)]
-fn count_allocations(work: impl FnOnce()) -> (i64, i64) {
+pub(crate) fn count_allocations(work: impl FnOnce()) -> (i64, i64) {
     // The counter's peak cannot be reset, so untouched ballast lifts the heap up to it.
     let headroom = HEAP.max_allocated().saturating_sub(HEAP.allocated());
     let _ballast = black_box(Vec::<u8>::with_capacity(headroom));

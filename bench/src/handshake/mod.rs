@@ -17,6 +17,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 pub(crate) use self::entrant::{Entrant, Implementation};
+pub(crate) use self::memory::count_allocations;
 pub(crate) use self::tables::sections;
 use crate::lab::flags::ScenarioArgs;
 use crate::lab::pki::Pki;

@@ -1,5 +1,6 @@
 //! Runs the `kemtls-bench` binary as a user would. Nothing here judges speed.
 
+mod ca;
 mod handshake;
 mod kem;
 mod network;

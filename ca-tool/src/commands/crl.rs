@@ -80,6 +80,10 @@ impl Crl {
             );
             store.skip_crl_numbers(number);
         }
+        if replaced.is_some() {
+            // After a restored backup, these may be all that shows a stateful key's index as used.
+            store.record_crls(&files::crls(&self.out)?)?;
+        }
         let to_pem = |crls: &[CertificateRevocationListDer<'_>]| -> String {
             let document = |crl: &[u8]| Document::new(DocumentKind::Crl, crl);
             crls.iter().map(|crl| document(crl).to_pem()).collect()
@@ -96,6 +100,7 @@ impl Crl {
              make a new intermediate, renew its predecessor's valid leaves, and revoke that as a whole",
             pem.len()
         );
+        store.record_crls(&crls)?;
         output::hand_out_one(&self.out, pem, self.force || replaced.is_some())?;
         store.record_crl_time(started)?;
         for crl in &crls {
@@ -135,7 +140,7 @@ impl Crl {
             if (last_second < now && !is_issuing) || (is_revoked && extent == Extent::Least) {
                 continue;
             }
-            let authority = match self.keys.authority(store, issuer) {
+            let authority = match self.keys.armed(store, issuer) {
                 Ok(authority) => authority,
                 Err(_) if is_revoked => continue,
                 Err(error) => {
@@ -189,7 +194,7 @@ impl Crl {
         }
         let root = self
             .keys
-            .root(store)
+            .armed(store, Issuer::ROOT)
             .with_context(|| format!("the root's CRL must be signed again, as {reason}"))?;
         self.root_crl.renew(store, &root)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use kem_certs::pki_types::UnixTime;
 use kem_certs::{
-    Authority, CaParams, CertificateInfo, DocumentKind, PublicKey, Subtree, format_time,
+    Authority, CaParams, CertificateInfo, DocumentKind, IndexFloor, PublicKey, Subtree, format_time,
 };
 use kem_suite::{Entropy, SignatureAlgorithm, SystemEntropy};
 
@@ -85,20 +85,37 @@ impl Init {
         let root_params = self
             .constraints
             .apply(params(&self.name, "Root")?.days(self.days));
-        let root = Authority::root(self.alg, &root_params)?;
+        let intermediate_alg = self.intermediate_alg.unwrap_or(self.alg);
+        // A stateful key needs the directory before it signs. With others, a failure leaves nothing.
+        let claimed = (self.alg.is_stateful() || intermediate_alg.is_stateful())
+            .then(|| Locked::create(&self.dir.dir))
+            .transpose()?;
+        let root = match claimed.as_ref().filter(|_| self.alg.is_stateful()) {
+            Some(store) => {
+                Authority::stateful_root(self.alg, &root_params, store.index_files(Issuer::ROOT))?
+            }
+            None => Authority::root(self.alg, &root_params)?,
+        };
         let intermediate = if self.no_intermediate {
             None
         } else {
             let params = params(&self.name, "CA")?
                 .days(self.intermediate_days)
                 .path_len(0);
-            Some(root.intermediate(
-                self.intermediate_alg.unwrap_or(self.alg),
-                &self.constraints.apply(params),
-            )?)
+            let params = self.constraints.apply(params);
+            Some(match &claimed {
+                Some(store) => below(
+                    &root,
+                    store,
+                    Issuer::ROOT.next()?,
+                    intermediate_alg,
+                    &params,
+                )?,
+                None => root.intermediate(intermediate_alg, &params)?,
+            })
         };
 
-        let mut store = Locked::create(&self.dir.dir)?;
+        let mut store = claimed.map_or_else(|| Locked::create(&self.dir.dir), Ok)?;
         store.save_authority(Issuer::ROOT, &self.name, &root, root_passphrase.as_ref())?;
         if let Some(intermediate) = &intermediate {
             store.save_authority(
@@ -147,7 +164,7 @@ pub(crate) struct Intermediate {
 impl Intermediate {
     pub(crate) fn run(mut self) -> Result<()> {
         let mut store = self.dir.open()?.lock()?;
-        let root = self.keys.root(&store)?;
+        let root = self.keys.armed(&store, Issuer::ROOT)?;
         let (old, new) = (store.issuing(), store.issuing().next()?);
         let old_certificate = store.certificate(old)?;
         let was_encrypted =
@@ -175,7 +192,7 @@ impl Intermediate {
         let params = self
             .constraints
             .apply(params(&name, "CA")?.days(self.days).path_len(0));
-        let intermediate = root.intermediate(algorithm, &params)?;
+        let intermediate = below(&root, &store, new, algorithm, &params)?;
         store.verifier()?.verify(
             std::slice::from_ref(intermediate.certificate()),
             None,
@@ -189,6 +206,21 @@ impl Intermediate {
         );
         Ok(())
     }
+}
+
+/// Makes the intermediate `issuer`.
+fn below(
+    root: &Authority,
+    store: &Locked,
+    issuer: Issuer,
+    algorithm: SignatureAlgorithm,
+    params: &CaParams,
+) -> Result<Authority> {
+    Ok(if algorithm.is_stateful() {
+        root.stateful_intermediate(algorithm, params, store.index_files(issuer))?
+    } else {
+        root.intermediate(algorithm, params)?
+    })
 }
 
 /// The random part keeps two CAs from having one name.
@@ -217,5 +249,11 @@ fn announce(store: &Store, issuer: Issuer) -> Result<()> {
         PublicKey::of_certificate(&certificate)?.algorithm(),
         format_time(info.not_after)
     );
+    if IndexFloor::new(PublicKey::of_certificate(&certificate)?).is_some() {
+        note!(
+            "warning: its key is stateful; never sign from a copy of {}, or from a restored backup",
+            store.dir().display()
+        );
+    }
     Ok(())
 }

@@ -15,7 +15,7 @@ use crate::console::{self, strings};
 use crate::input;
 use crate::passphrase::{Passphrase, Passphrases};
 use crate::report::{Field, Report};
-use crate::store::{Issued, MAX_RECORD_LEN, Revoked, State, Stored};
+use crate::store::{Index, Issued, MAX_RECORD_LEN, Revoked, State, Stored};
 
 #[derive(clap::Args)]
 pub(crate) struct Inspect {
@@ -190,6 +190,12 @@ fn record(file: &[u8]) -> Result<Vec<Report>> {
             .with("name", state.name.escape_debug().to_string())
             .with("intermediates", state.intermediates)
             .with("crl_number", state.crl_number);
+        vec![report]
+    } else if has("next_index") {
+        let index = Index::parse(file)?;
+        let report = Report::of("key-index")
+            .with("public_key", index.public_key.escape_debug().to_string())
+            .with("next_index", index.next_index);
         vec![report]
     } else if has("reason") {
         let record = Revoked::parse(file)?;

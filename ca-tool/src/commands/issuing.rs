@@ -84,6 +84,7 @@ impl Issuing {
         let issuer = store.issuing();
         let authority = keys.authority(store, issuer)?;
         let store = store.lock()?;
+        let authority = store.arm(issuer, authority)?;
         Ok(Self {
             store,
             issuer,

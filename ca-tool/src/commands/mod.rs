@@ -21,7 +21,7 @@ use kem_certs::{Authority, CertificateInfo, Serial, files};
 use crate::input::InFile;
 use crate::layout::Issuer;
 use crate::passphrase::Passphrases;
-use crate::store::{Issued, Store};
+use crate::store::{Issued, Locked, Store};
 
 const DEFAULT_LEAF_ALGORITHM: &str = "ML-KEM-768";
 const DAY: u64 = 24 * 60 * 60;
@@ -58,6 +58,11 @@ struct CaKeys {
 }
 
 impl CaKeys {
+    /// A CA that is ready to sign.
+    fn armed(&mut self, store: &Locked, issuer: Issuer) -> Result<Authority> {
+        store.arm(issuer, self.authority(store, issuer)?)
+    }
+
     fn root(&mut self, store: &Store) -> Result<Authority> {
         let path = self
             .root_key

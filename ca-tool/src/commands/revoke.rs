@@ -51,7 +51,7 @@ impl Revoke {
                 "a root cannot be revoked; take it out of the peers' --cacert files, and make a new CA"
             ),
             Found::Authority(intermediate) => {
-                let root = self.keys.root(&store)?;
+                let root = self.keys.armed(&store, Issuer::ROOT)?;
                 self.record(&store, Issuer::ROOT, &info)?;
                 self.root_crl.renew(&mut store, &root)?;
                 if intermediate == store.issuing() {

@@ -5,12 +5,14 @@
 
 mod compromised;
 mod record;
+mod stateful;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use kem_certs::atomic::{self, Access, Draft};
@@ -18,7 +20,9 @@ use kem_certs::enroll::{ChallengeId, PendingChallenge};
 use kem_certs::pki_types::{CertificateDer, CertificateRevocationListDer, UnixTime};
 use kem_certs::{Authority, CertificateInfo, Document, DocumentKind, Serial, Verifier, files};
 
-pub(crate) use self::record::{Issued, MAX_RECORD_LEN, Proof, Revoked, Signer, State, Stored};
+pub(crate) use self::record::{
+    Index, Issued, MAX_RECORD_LEN, Proof, Revoked, Signer, State, Stored,
+};
 use crate::layout::{CHALLENGES, ISSUED, Issuer, LOCK, REVOKED, ROOT_CRL, STATE, is_reserved};
 use crate::lock::lock;
 use crate::passphrase::{Passphrase, Passphrases, key_file};
@@ -32,7 +36,8 @@ pub(crate) struct Store {
 /// A CA's directory that no other process writes to. The system frees the lock when we exit.
 pub(crate) struct Locked {
     store: Store,
-    _lock: File,
+    /// Shared with whatever holds a stateful key's index.
+    lock: Arc<File>,
 }
 
 impl Store {
@@ -56,7 +61,7 @@ impl Store {
         let lock = lock(&self.dir.join(LOCK))?;
         Ok(Locked {
             store: Self::open(&self.dir)?,
-            _lock: lock,
+            lock: lock.into(),
         })
     }
 
@@ -116,6 +121,7 @@ impl Store {
         })
     }
 
+    /// A stateful one signs only after [`Locked::arm`].
     pub(crate) fn authority(
         &self,
         issuer: Issuer,
@@ -243,7 +249,7 @@ impl Locked {
                 dir: dir.to_owned(),
                 state: State::default(),
             },
-            _lock: lock,
+            lock: lock.into(),
         };
         locked.save_state()?;
         Ok(locked)

@@ -110,6 +110,15 @@ pub(crate) struct Revoked {
     pub(crate) not_after_unix: Option<u64>,
 }
 
+/// `ISSUER.index`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Index {
+    /// The stateful key that it is for, in hexadecimal.
+    pub(crate) public_key: String,
+    pub(crate) next_index: u64,
+}
+
+impl Stored for Index {}
 impl Stored for State {}
 impl Stored for Issued {}
 impl Stored for Revoked {}

@@ -33,7 +33,7 @@ impl Scratch {
     }
 
     /// Starts all `lines` together, and counts those that succeed.
-    fn race(&self, lines: impl Iterator<Item = String>) -> usize {
+    pub(super) fn race(&self, lines: impl Iterator<Item = String>) -> usize {
         let children: Vec<_> = lines
             .map(|line| {
                 self.command(BINARY, &line)
@@ -122,7 +122,7 @@ fn revoke_reads_the_other_records_without_the_lock() {
     assert_eq!(scratch.record("late.pem")["status"], "revoked");
 }
 
-fn eventually(holds: impl Fn() -> bool) -> bool {
+pub(super) fn eventually(holds: impl Fn() -> bool) -> bool {
     (0..2000).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
         holds()

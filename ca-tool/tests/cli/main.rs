@@ -10,6 +10,7 @@ mod hostile;
 mod issue;
 mod openssl;
 mod revoke;
+mod stateful;
 mod vectors;
 
 use std::fs;

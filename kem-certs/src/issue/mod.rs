@@ -2,9 +2,13 @@
 
 mod params;
 pub(crate) mod profile;
+mod stateful;
+
+use std::sync::Arc;
 
 use der::asn1::{AnyRef, IntRef, Uint};
 use der::{Decode, Encode};
+use kem_suite::xmss::StatefulKey;
 use kem_suite::{KeyAlgorithm, SignatureAlgorithm};
 use rustls_pki_types::{CertificateDer, CertificateRevocationListDer};
 use x509_cert::ext::pkix::{BasicConstraints, CrlNumber, KeyUsages};
@@ -12,9 +16,10 @@ use x509_cert::ext::pkix::{BasicConstraints, CrlNumber, KeyUsages};
 use self::params::Period;
 pub use self::params::{CaParams, CrlParams, LeafParams};
 use self::profile::Profile;
+pub use self::stateful::IndexFloor;
 use crate::crl::{RevokedCertificate, TbsCertList};
 use crate::error::DerContext;
-use crate::x509::{Cert, NewExtensions, Raw, TbsCertificate, Validity, asn1_time};
+use crate::x509::{Cert, NewExtensions, Raw, TbsCertificate, Validity, asn1_time, sign_der};
 use crate::{Error, PrivateKey, PublicKey, RevocationReason, Serial, format_time, verify};
 
 /// The most that webpki, and a Certificate message by default, take for one certificate.
@@ -28,15 +33,26 @@ const MAX_CERTIFICATE_LEN: usize = 0xffff;
 pub struct Authority {
     /// Its own certificate, then those above it as far as they are known.
     path: Vec<CertificateDer<'static>>,
-    key: PrivateKey,
+    key: CaKey,
+}
+
+#[derive(Clone, Debug)]
+struct CaKey {
+    private: PrivateKey,
+    /// What signs in place of a key that cannot do so without its index.
+    stateful: Option<Arc<StatefulKey>>,
 }
 
 impl Authority {
-    /// Makes a key and a self-signed certificate.
+    /// Makes a key and a self-signed certificate. For XMSS, see [`stateful_root`](Self::stateful_root).
     pub fn root(algorithm: SignatureAlgorithm, params: &CaParams) -> Result<Self, Error> {
-        let key = PrivateKey::generate(KeyAlgorithm::Signature(algorithm))?;
-        let profile = profile::authority(key.public_key(), params)?;
-        let certificate = sign(&key, None, key.public_key(), profile, params.period)?;
+        Self::self_signed(CaKey::generate(algorithm)?, params)
+    }
+
+    fn self_signed(key: CaKey, params: &CaParams) -> Result<Self, Error> {
+        let public = key.private.public_key();
+        let profile = profile::authority(public, params)?;
+        let certificate = sign(&key, None, public, profile, params.period)?;
         Ok(Self {
             path: vec![certificate],
             key,
@@ -47,6 +63,14 @@ impl Authority {
     pub fn intermediate(
         &self,
         algorithm: SignatureAlgorithm,
+        params: &CaParams,
+    ) -> Result<Self, Error> {
+        self.subordinate(|| CaKey::generate(algorithm), params)
+    }
+
+    fn subordinate(
+        &self,
+        generate: impl FnOnce() -> Result<CaKey, Error>,
         params: &CaParams,
     ) -> Result<Self, Error> {
         for (cas_between, der) in self.path.iter().enumerate() {
@@ -61,16 +85,11 @@ impl Authority {
                 )));
             }
         }
-        let key = PrivateKey::generate(KeyAlgorithm::Signature(algorithm))?;
-        let profile = profile::authority(key.public_key(), params)?;
+        let key = generate()?;
+        let public = key.private.public_key();
+        let profile = profile::authority(public, params)?;
         let issuer = Cert::parse(self.certificate())?;
-        let certificate = sign(
-            &self.key,
-            Some(&issuer),
-            key.public_key(),
-            profile,
-            params.period,
-        )?;
+        let certificate = sign(&self.key, Some(&issuer), public, profile, params.period)?;
         Ok(Self {
             path: [certificate]
                 .into_iter()
@@ -81,7 +100,8 @@ impl Authority {
     }
 
     /// Takes up an existing CA. `path` is its certificate, then any above it, whose name
-    /// constraints it will then keep to as well.
+    /// constraints it will then keep to as well. A stateful one cannot sign before
+    /// [`with_store`](Self::with_store).
     pub fn from_parts(path: Vec<CertificateDer<'static>>, key: PrivateKey) -> Result<Self, Error> {
         let cert = Cert::parse(path.first().ok_or_else(Error::key_mismatch)?)?;
         if cert.spki() != key.public_key().spki() {
@@ -93,6 +113,7 @@ impl Authority {
                 cert.label()
             )));
         }
+        let key = CaKey::new(key);
         Ok(Self { path, key })
     }
 
@@ -103,7 +124,7 @@ impl Authority {
 
     /// This CA's private key.
     pub fn key(&self) -> &PrivateKey {
-        &self.key
+        &self.key.private
     }
 
     /// Certifies `key`, and runs the verifier on the result before returning it.
@@ -170,9 +191,34 @@ impl Authority {
     }
 }
 
+impl CaKey {
+    fn new(private: PrivateKey) -> Self {
+        Self {
+            private,
+            stateful: None,
+        }
+    }
+
+    fn generate(algorithm: SignatureAlgorithm) -> Result<Self, Error> {
+        PrivateKey::generate(KeyAlgorithm::Signature(algorithm)).map(Self::new)
+    }
+
+    fn sign_der(
+        &self,
+        body: impl FnOnce(AnyRef<'_>) -> der::Result<Vec<u8>>,
+    ) -> Result<Vec<u8>, Error> {
+        match &self.stateful {
+            Some(key) => sign_der(key.public_key().algorithm(), body, |body| {
+                key.sign_certificate(body)
+            }),
+            None => self.private.sign_der(body),
+        }
+    }
+}
+
 /// Signs a certificate for `subject_key`; a self-signed one if there is no `issuer`.
 fn sign(
-    issuer_key: &PrivateKey,
+    issuer_key: &CaKey,
     issuer: Option<&Cert<'_>>,
     subject_key: &PublicKey,
     Profile {

@@ -3,15 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use der::asn1::{AnyRef, BitStringRef};
-use der::{Encode, Tag};
+use der::asn1::AnyRef;
 use kem_suite::{KemPrivateKey, KeyAlgorithm, PrivateKeyParts, SigningKey};
 use zeroize::Zeroizing;
 
 use super::{PRIVATE_KEYS, PublicKey, pkcs8, public, refused};
 use crate::error::DerContext;
-use crate::x509::{Raw, Signed};
-use crate::{Document, DocumentKind, Error, ErrorKind};
+use crate::{Document, DocumentKind, Error, ErrorKind, x509};
 
 /// A KEM or signing key. Clones share it, and the last one wipes it.
 #[derive(Clone)]
@@ -117,29 +115,22 @@ impl PrivateKey {
         self.as_kem().ok_or_else(|| self.0.public.not_a_kem())
     }
 
-    /// Signs a certificate, CRL or request, whose `body` is built from the signature's algorithm.
-    pub(crate) fn sign_der(
-        &self,
-        body: impl FnOnce(AnyRef<'_>) -> der::Result<Vec<u8>>,
-    ) -> Result<Vec<u8>, Error> {
-        let key = self.as_signing().ok_or_else(|| {
+    pub(crate) fn require_signing(&self) -> Result<&SigningKey, Error> {
+        self.as_signing().ok_or_else(|| {
             Error::refused(format!(
                 "this needs a signing key, and {} keys cannot sign",
                 self.algorithm()
             ))
-        })?;
-        let algorithm =
-            AnyRef::new(Tag::Sequence, key.algorithm().signature_algorithm_id()).encoding()?;
-        let body = body(algorithm).encoding()?;
-        let signature = key.sign_certificate(&body)?;
-        let signature = BitStringRef::from_bytes(&signature).encoding()?;
-        Signed {
-            body: Raw(&body),
-            algorithm,
-            signature,
-        }
-        .to_der()
-        .encoding()
+        })
+    }
+
+    /// See [`x509::sign_der`].
+    pub(crate) fn sign_der(
+        &self,
+        body: impl FnOnce(AnyRef<'_>) -> der::Result<Vec<u8>>,
+    ) -> Result<Vec<u8>, Error> {
+        let key = self.require_signing()?;
+        x509::sign_der(key.algorithm(), body, |body| key.sign_certificate(body))
     }
 }
 

@@ -11,6 +11,9 @@ use super::*;
 fn every_key_in_the_table_reads_back_and_is_certified_if_it_fits() {
     let pki = Pki::new();
     for algorithm in KeyAlgorithm::all() {
+        if matches!(algorithm, KeyAlgorithm::Signature(each) if each.is_stateful()) {
+            continue;
+        }
         let key = PrivateKey::generate(algorithm).unwrap();
         let read = PrivateKey::parse(key.to_pem().as_bytes()).unwrap();
         assert_eq!((read.algorithm(), read.pkcs8()), (algorithm, key.pkcs8()));

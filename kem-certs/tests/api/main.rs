@@ -19,6 +19,7 @@ mod proof;
 mod requests;
 mod revocation;
 mod service;
+mod stateful;
 mod text;
 mod vectors;
 mod verify;

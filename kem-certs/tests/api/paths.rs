@@ -213,7 +213,7 @@ fn a_research_algorithm_is_accepted_only_for_a_root_that_uses_it() {
         .into_iter()
         .partition(|each| each.is_standard());
     assert_eq!(accepted(&Pki::new().root), standard);
-    for algorithm in research {
+    for algorithm in research.into_iter().filter(|each| !each.is_stateful()) {
         let root = Authority::root(algorithm, &CaParams::new("Root")).unwrap();
         assert!(accepted(&root).contains(&algorithm));
     }

@@ -195,6 +195,32 @@ macro_rules! oqs_signature {
     }};
 }
 
+/// XMSS, whose keys have too few signatures for handshakes.
+macro_rules! xmss {
+    ($name:literal, $scheme:literal, $oid:expr, $row:ident) => {
+        SignatureRow {
+            handshake_schemes: &[],
+            public_key: PublicKeyShape::Sized {
+                row_of: |key| crate::xmss::Xmss::$row.check_key(key),
+            },
+            ..signature(
+                $name,
+                &[$scheme],
+                ($oid, Bare),
+                0,
+                &[&Verifier {
+                    name: $name,
+                    id: &AlgorithmId::new($oid),
+                    verify: |key, message, signature| {
+                        crate::xmss::Xmss::$row.verify(key, message, signature)
+                    },
+                }],
+                &crate::xmss::Xmss::$row,
+            )
+        }
+    };
+}
+
 macro_rules! ml_dsa_signer {
     ($algorithm:ident, $expanded_len:literal) => {
         &MlDsa {

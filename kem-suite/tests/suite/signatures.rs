@@ -15,6 +15,9 @@ const RSA_PSS_SHA256: u16 = 0x0804;
 #[test]
 fn every_algorithm_signs_and_refuses_bad_input() {
     for algorithm in SignatureAlgorithm::all() {
+        if algorithm.is_stateful() {
+            continue;
+        }
         let made = SigningKey::generate(algorithm).unwrap();
         assert_eq!(
             format!("{made:?}"),

@@ -321,3 +321,32 @@ fn the_authors_dialect_implies_x25519_unless_flags_say_otherwise() {
             .failed(1, &["handshake_failure"]);
     }
 }
+
+#[test]
+fn leaves_of_an_xmss_ca_authenticate_both_sides() {
+    let scratch = Scratch::empty();
+    let fixture = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../ca-tool/tests/fixtures/v1-xmss"
+    );
+    let mut copy = scratch.command("cp -R");
+    assert!(copy.args([fixture, "ca"]).status().unwrap().success());
+    scratch.ok("ca-tool issue --dir ca --out server localhost");
+    scratch.ok("ca-tool request --prove --out client client.example");
+    scratch.ok("ca-tool issue --dir ca --out client --profile client --request client.req");
+    scratch.ok("ca-tool crl --dir ca --out ca.crl");
+    let (server, address) = serve(
+        &scratch,
+        &format!("{SERVER} --client-ca ca/root.pem --naccept 1"),
+    );
+    let (report, _) = echo(
+        &scratch,
+        &address,
+        &format!("{ROOTS} {CLIENT} --crl ca.crl"),
+    );
+    assert_eq!(server.finish().code, Some(0));
+    assert_eq!(
+        (&report["mode"], &report["client_authenticated"]),
+        (&json!("kemtls"), &json!(true))
+    );
+}
