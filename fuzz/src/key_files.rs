@@ -17,7 +17,7 @@ use crate::pki::{self, ROOT, VERIFIER, in_days};
 use crate::{assert_printable, shown};
 
 const PASSPHRASE: &[u8] = b"passphrase";
-const ALGORITHMS: [&str; 8] = [
+const ALGORITHMS: [&str; 11] = [
     "ML-KEM-512",
     "X-Wing",
     "sntrup761",
@@ -26,6 +26,9 @@ const ALGORITHMS: [&str; 8] = [
     "RSA-2048",
     "ML-DSA-44",
     "SLH-DSA-SHA2-128f",
+    "MLKEM768-ECDH-P256",
+    "MLDSA44-Ed25519",
+    "MLDSA65-ECDSA-P256",
 ];
 
 static INTERMEDIATE: LazyLock<Authority> = LazyLock::new(|| {

@@ -63,7 +63,7 @@ fn openssl_verifies_chains_and_crls_of_every_ca_algorithm() {
         // Each level gets its turn, but slow signers sign no more than they must.
         let hierarchy = match algorithm {
             _ if algorithm == SignatureAlgorithm::ED25519 => "--no-intermediate --alg",
-            _ if algorithm.handshake_schemes().is_empty() => "--intermediate-alg ML-DSA-44 --alg",
+            _ if algorithm.name().starts_with("SLH") => "--intermediate-alg ML-DSA-44 --alg",
             _ => "--alg",
         };
         let scratch = Scratch::new();

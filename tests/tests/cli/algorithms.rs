@@ -9,7 +9,7 @@ use crate::{CLIENT, ROOTS, SERVER, echo, serve};
 fn every_ca_that_is_not_standard_issues_and_revokes() {
     let mut algorithms = SignatureAlgorithm::all();
     // A stateful key is slow to make, and has tests of its own.
-    algorithms.retain(|each| !each.is_standard() && !each.name().starts_with("XMSS"));
+    algorithms.retain(|each| !each.is_standard() && !each.is_stateful());
     assert!(algorithms.len() >= 4);
     for algorithm in algorithms {
         let scratch = Scratch::empty();
