@@ -78,6 +78,9 @@ pub(super) const NOTHING: u8 = 0x80;
 /// After packing, each 64-bit word holds 4`d` bits, and for odd `d` every second word is moved up
 /// by 4 bits. This is the byte of the even word (`odd` = 0) or of the odd word (`odd` = 1) that
 /// output byte `index` takes, or [`NOTHING`]. For odd `d`, one byte in `d` takes from both.
+///
+/// It divides, and is for tables only. As it is inline, no compiled copy is left in the library.
+#[inline]
 pub(super) const fn packed_byte(d: usize, index: usize, odd: usize) -> u8 {
     let (group, byte) = (index / d, index % d);
     match odd {

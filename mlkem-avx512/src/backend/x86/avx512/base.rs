@@ -38,6 +38,7 @@ const fn lead(len: usize, quarter: usize) -> usize {
 
 /// The shuffle that fills lanes of `width` bytes after [`deal`]: each with the bytes from `skip`
 /// past the one where its value of `d` bits starts.
+#[inline]
 const fn picking_order(d: usize, width: usize, skip: usize) -> [u8; 64] {
     table![0; i => {
         let start = lead(2 * d / width, i / 16) + i % 16 / width * d / 8;

@@ -74,6 +74,7 @@ fn gather<const D: usize>(vbmi: Vbmi, fours: __m512i) -> __m512i {
 }
 
 /// `vpermb` cannot write zero, but the last byte of a packed vector always is.
+#[inline]
 const fn packing_order(d: usize, odd: usize) -> [u8; 64] {
     table![0; i => match packed_byte(d, i % (4 * d), odd) {
         NOTHING => 63,
