@@ -2,19 +2,20 @@
 
 use std::hint::black_box;
 use std::num::NonZero;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use anyhow::{Context, Result};
 use kem_certs::enroll::Request;
-use kem_suite::xmss::{StatefulKey, Store};
-use kem_suite::{AuthKem, SignatureAlgorithm, VerifyingKey};
+use kem_suite::xmss::StatefulKey;
+use kem_suite::{AuthKem, SignatureAlgorithm};
 use mlkem_avx512::unstable::{State, permute};
 use mlkem_avx512::{Backend, DecapsulationKey, MlKem512, MlKem768, MlKem1024, ParameterSet};
 use serde::Serialize;
 
 use crate::handshake::count_allocations;
+use crate::lab::throwaway::Throwaway;
 use crate::lab::{cell, rounded};
 use crate::machine;
 use crate::measure::{self, whole};
@@ -152,21 +153,28 @@ fn proof<P: ParameterSet>(backend: Backend, budget: Duration) -> Result<[Row; 2]
 fn xmss(backend: Backend, threads: NonZero<usize>, limit: usize) -> Result<Vec<Row>> {
     let algorithm = SignatureAlgorithm::XMSSMT_S1;
     let row = |operation, ns| Row::new(algorithm.name(), operation, backend, ns);
-    let store = Stopwatch {
-        backend,
-        threads,
-        limit,
-        shared: Arc::default(),
-    };
+    let (report, reports) = mpsc::channel();
+    let mut store = Throwaway::new(move |done, _| {
+        let (mut state, start) = ([State::ZERO], Instant::now());
+        for _ in 0..YARDSTICK {
+            permute(backend, black_box(&mut state));
+        }
+        report
+            .send((done, start.elapsed()))
+            .map_err(io::Error::other)?;
+        match done < limit {
+            true => Ok(()),
+            false => Err(io::ErrorKind::Interrupted.into()),
+        }
+    });
+    store.threads = threads;
     let start = Instant::now();
-    let key = StatefulKey::generate(algorithm, store.clone());
+    let key = StatefulKey::generate(algorithm, store);
     let elapsed = start.elapsed();
-    let Shared {
-        leaves,
-        singles,
-        singles_took,
-        ..
-    } = *store.shared();
+    let (done, yardsticks): (Vec<_>, Vec<_>) = reports.try_iter().unzip();
+    let leaves = done.last().copied().unwrap_or_default();
+    let (singles, singles_took): (_, Duration) =
+        (YARDSTICK * yardsticks.len(), yardsticks.iter().sum());
     let key = if leaves < limit { Some(key?) } else { None };
 
     let permutations = leaves * PERMUTATIONS_PER_LEAF;
@@ -201,68 +209,4 @@ fn xmss(backend: Backend, threads: NonZero<usize>, limit: usize) -> Result<Vec<R
 
 fn nanoseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e9
-}
-
-/// A store in memory, for a key that is thrown away. It times the baseline at each report of progress.
-#[derive(Clone)]
-struct Stopwatch {
-    backend: Backend,
-    threads: NonZero<usize>,
-    /// The leaves after which it stops the work.
-    limit: usize,
-    shared: Arc<Mutex<Shared>>,
-}
-
-#[derive(Default)]
-struct Shared {
-    index: u64,
-    trees: Option<Vec<u8>>,
-    leaves: usize,
-    singles: usize,
-    singles_took: Duration,
-}
-
-impl Stopwatch {
-    fn shared(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().expect("nothing panics with it")
-    }
-}
-
-impl Store for Stopwatch {
-    fn load_index(&mut self, _: &VerifyingKey) -> io::Result<u64> {
-        Ok(self.shared().index)
-    }
-
-    fn save_index(&mut self, _: &VerifyingKey, next: u64) -> io::Result<()> {
-        self.shared().index = next;
-        Ok(())
-    }
-
-    fn load_trees(&mut self) -> Option<Vec<u8>> {
-        self.shared().trees.clone()
-    }
-
-    fn save_trees(&mut self, trees: &[u8]) -> io::Result<()> {
-        self.shared().trees = Some(trees.to_vec());
-        Ok(())
-    }
-
-    fn threads(&self) -> NonZero<usize> {
-        self.threads
-    }
-
-    fn progress(&mut self, done: usize, _: usize) -> io::Result<()> {
-        let (mut state, start) = ([State::ZERO], Instant::now());
-        for _ in 0..YARDSTICK {
-            permute(self.backend, black_box(&mut state));
-        }
-        let mut shared = self.shared();
-        shared.singles_took += start.elapsed();
-        shared.singles += YARDSTICK;
-        shared.leaves = done;
-        match done < self.limit {
-            true => Ok(()),
-            false => Err(io::ErrorKind::Interrupted.into()),
-        }
-    }
 }

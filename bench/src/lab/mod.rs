@@ -11,6 +11,7 @@ pub(crate) mod progress;
 pub(crate) mod published;
 pub(crate) mod scenario;
 pub(crate) mod stock;
+pub(crate) mod throwaway;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};

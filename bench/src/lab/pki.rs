@@ -9,6 +9,7 @@ use kem_certs::{Authority, CaParams, Credential, LeafParams, Name, PrivateKey, P
 use kem_suite::{KeyAlgorithm, SignatureAlgorithm};
 
 use super::scenario::{Fault, Scenario};
+use super::throwaway::Throwaway;
 
 const SERVER_NAME: &str = "localhost";
 
@@ -57,8 +58,8 @@ impl Pki {
         let [root, ca] = match self.authorities.entry([scenario.root, scenario.ca]) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
-                let root = Authority::root(scenario.root, &CaParams::new("Lab Root"))?;
-                let ca = root.intermediate(scenario.ca, &CaParams::new("Lab CA"))?;
+                let root = authority(None, scenario.root, &CaParams::new("Lab Root"))?;
+                let ca = authority(Some(&root), scenario.ca, &CaParams::new("Lab CA"))?;
                 slot.insert([root, ca])
             }
         };
@@ -92,4 +93,25 @@ impl Pki {
             Entry::Vacant(slot) => slot.insert(PrivateKey::generate(algorithm)?).clone(),
         })
     }
+}
+
+fn authority(
+    issuer: Option<&Authority>,
+    algorithm: SignatureAlgorithm,
+    params: &CaParams,
+) -> Result<Authority> {
+    let store = || {
+        Throwaway::new(move |done, _| {
+            if done == 0 {
+                eprintln!("computing an {algorithm} key, which takes up to a minute");
+            }
+            Ok(())
+        })
+    };
+    Ok(match (issuer, algorithm.is_stateful()) {
+        (None, false) => Authority::root(algorithm, params),
+        (None, true) => Authority::stateful_root(algorithm, params, store()),
+        (Some(issuer), false) => issuer.intermediate(algorithm, params),
+        (Some(issuer), true) => issuer.stateful_intermediate(algorithm, params, store()),
+    }?)
 }

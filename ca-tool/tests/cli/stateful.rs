@@ -244,7 +244,7 @@ fn making_a_key_shows_progress_and_can_be_interrupted() {
 }
 
 #[test]
-#[ignore = "computes three full trees, which takes about a minute"]
+#[ignore = "computes three full trees, which takes two minutes of CPU"]
 fn release_only_a_new_level_3_key_signs_into_its_second_tree() {
     let scratch = Scratch::new();
     scratch.write("passphrase", "secret");
