@@ -107,6 +107,15 @@ impl Check<'_> {
             Ok(()) => Ok(()),
             Err(SignatureFault::Wrong) => Err(bad_signature(cert, issuer)),
             Err(SignatureFault::Unsupported) => {
+                let row = kem_suite::KeyAlgorithm::from_algorithm_id(cert.signed.algorithm.value());
+                if let Err(absent @ kem_suite::Error::NeedsOqs(_)) = row {
+                    let problem = format_args!("cannot be checked: {absent}");
+                    return Err(VerifyError::new(
+                        Kind::UnsupportedSignatureAlgorithm,
+                        cert,
+                        problem,
+                    ));
+                }
                 let name = signature_name(&cert.signed);
                 let advice = match name.ends_with("RSASSA-PSS") {
                     true => "; RSA-PSS needs a plain RSA key, and a salt as long as the digest",

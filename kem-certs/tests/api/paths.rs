@@ -366,3 +366,23 @@ fn a_root_that_looks_right_but_cannot_serve_is_explained() {
     let huge = pki.leaf_with(ALT_NAMES, Some(&tlv(0x30, &[0x82, 0].repeat(1 << 17))));
     assert_says(kem_certs::names(&huge), &["256 KiB"]);
 }
+
+#[test]
+fn a_signature_from_liboqs_names_the_feature_if_this_build_lacks_it() {
+    let pki = Pki::new();
+    let falcon = tlv(0x30, &tlv(6, &[0x2b, 0xce, 0x0f, 3, 11]));
+    let leaf = edited(&pki.leaf, |signed| {
+        signed[0] = edited(&signed[0], |body| body[SERIAL + 1] = falcon.clone());
+        signed[1] = falcon.clone();
+    });
+    let cause = match "Falcon-512".parse::<SignatureAlgorithm>() {
+        Ok(_) => "not among the accepted",
+        Err(_) => "--features oqs",
+    };
+    let result = pki.verify(&pki.chain_of(leaf.into()));
+    assert_fails(
+        result,
+        Kind::UnsupportedSignatureAlgorithm,
+        &["Falcon-512", cause],
+    );
+}
