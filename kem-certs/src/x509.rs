@@ -85,11 +85,8 @@ impl<'a> Cert<'a> {
     pub(crate) fn extended_usages(&self) -> Result<Option<Vec<AnyRef<'a>>>, Error> {
         let list: Option<Vec<AnyRef<'a>>> = decode_value(self.extensions(), ExtendedKeyUsage::OID)?;
         for usage in list.iter().flatten() {
-            usage
-                .tag()
-                .assert_eq(Tag::ObjectIdentifier)
-                .map_err(Into::into)
-                .reading("extension")?;
+            let is_identifier = usage.tag().assert_eq(Tag::ObjectIdentifier);
+            is_identifier.reading("extension")?;
         }
         Ok(list)
     }

@@ -165,10 +165,10 @@ fn use_hint(hint: bool, r: u32, steps: u32) -> u32 {
 
 /// Algorithm 41.
 fn ntt(w: &mut Poly) {
-    for m in 1..256 {
+    for (m, &zeta) in ZETAS.iter().enumerate().skip(1) {
         let (low, high) = halves(w, m);
         for (a, b) in low.iter_mut().zip(high) {
-            let t = multiply(ZETAS[m], *b);
+            let t = multiply(zeta, *b);
             (*a, *b) = (add(*a, t), subtract(*a, t));
         }
     }

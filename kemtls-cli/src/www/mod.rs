@@ -80,7 +80,7 @@ impl Site {
             move || self.find(uri.path(), &client)
         });
         let reply = match found.await {
-            Ok(Found::File(source)) => reply::file(&request, source, client),
+            Ok(Found::File(source)) => reply::file(&request, *source, client),
             Ok(Found::Directory) => reply::redirect_to_directory(&request.uri),
             Ok(Found::Nothing) => reply::refusal(StatusCode::NOT_FOUND),
             Err(error) => {

@@ -18,7 +18,7 @@ pub(crate) struct Site {
 }
 
 pub(super) enum Found {
-    File(Source),
+    File(Box<Source>),
     /// A directory, named without the slash that relative links need.
     Directory,
     Nothing,
@@ -56,7 +56,7 @@ impl Site {
         match Source::open(path, client) {
             Ok(source) if self.is_secret(&source) => Ok(Found::Nothing),
             Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => Ok(Found::Nothing),
-            opened => opened.map(Found::File),
+            opened => opened.map(|source| Found::File(Box::new(source))),
         }
     }
 
