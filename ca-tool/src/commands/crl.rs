@@ -70,7 +70,10 @@ impl Crl {
     pub(crate) fn run(mut self) -> Result<()> {
         let mut store = self.dir.open()?.lock()?;
         let (revoked, started) = (store.all_revoked()?, UnixTime::now());
-        let replaced = highest_of_our_crls(&store, &self.out);
+        let held = documents_in(&self.out);
+        let replaced = held
+            .as_deref()
+            .and_then(|held| highest_of_our_crls(&store, held));
         if let Some(number) = replaced.filter(|number| *number > store.crl_number()) {
             note!(
                 "warning: {} is newer than any CRL that {} has on record; if that was restored \
@@ -80,10 +83,13 @@ impl Crl {
             );
             store.skip_crl_numbers(number);
         }
-        if replaced.is_some() {
-            // After a restored backup, these may be all that shows a stateful key's index as used.
-            store.record_crls(&files::crls(&self.out)?)?;
-        }
+        // After a restored backup, these may be all that shows a stateful key's index as used. The
+        // file may then have the CRL of an intermediate that the directory does not know.
+        let held = held.iter().flatten();
+        let held = held.filter(|document| document.kind() == DocumentKind::Crl);
+        let held: Vec<CertificateRevocationListDer<'_>> =
+            held.map(|crl| crl.der().into()).collect();
+        store.record_crls(&held)?;
         let to_pem = |crls: &[CertificateRevocationListDer<'_>]| -> String {
             let document = |crl: &[u8]| Document::new(DocumentKind::Crl, crl);
             crls.iter().map(|crl| document(crl).to_pem()).collect()
@@ -231,15 +237,18 @@ fn entries(
     listed.map(Revoked::entry).collect()
 }
 
+/// `None` unless `path` is a regular file that can be read.
+fn documents_in(path: &Path) -> Option<Vec<Document>> {
+    path.is_file()
+        .then(|| files::read(path, Document::parse_all))?
+        .ok()
+}
+
 /// The highest number in a file that holds only this CA's CRLs. Refreshing those loses nothing, so
 /// it needs no `--force`.
-fn highest_of_our_crls(store: &Store, path: &Path) -> Option<u64> {
+fn highest_of_our_crls(store: &Store, documents: &[Document]) -> Option<u64> {
     let subject = |issuer| Some(store.info(issuer).ok()?.subject);
     let ours: Vec<_> = store.issuers().filter_map(subject).collect();
-    let documents = path
-        .is_file()
-        .then(|| files::read(path, Document::parse_all))?
-        .ok()?;
     documents.iter().try_fold(0, |highest, document| {
         let crl = CrlInfo::of(&document.der().into()).ok()?;
         let number = crl.number.unwrap_or(0).try_into().ok()?;

@@ -195,6 +195,21 @@ fn a_newer_crl_exposes_a_directory_that_was_restored_whole() {
 }
 
 #[test]
+fn a_newer_crl_counts_beside_that_of_an_unknown_intermediate() {
+    let scratch = Scratch::with_xmss_ca();
+    scratch.expect("cp", "-R ca backup", 0);
+    scratch.ok("intermediate --dir ca --alg Ed25519");
+    scratch.ok(&format!("{CRL} --renew-root"));
+    fs::remove_dir_all(scratch.path("ca")).unwrap();
+    fs::rename(scratch.path("backup"), scratch.path("ca")).unwrap();
+    scratch.fails(&format!("{CRL} --force"), &[INDEX, "already signed"]);
+    scratch.fails(
+        "intermediate --dir ca --alg Ed25519",
+        &["ca/root.index", "already signed"],
+    );
+}
+
+#[test]
 fn an_exhausted_foreign_damaged_or_missing_index_is_refused() {
     let scratch = Scratch::with_xmss_ca();
     let refused = |words: &[&str]| [ISSUE, CRL].map(|line| scratch.fails(line, words));
