@@ -306,6 +306,8 @@ impl Locked {
             pem.len() as u64 <= files::MAX_LEN,
             "the root's CRL would be larger than 16 MiB, which no peer reads; make a new CA"
         );
+        // First, since a CRL that root.crl already has is not newer, and so would not be recorded.
+        self.record_crls_of(Issuer::ROOT, std::slice::from_ref(crl))?;
         put(&self.dir.join(ROOT_CRL), &pem)
     }
 

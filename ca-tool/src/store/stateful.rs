@@ -72,14 +72,21 @@ impl Locked {
 
     /// Puts on record each stateful CA's newest CRL, since that shows an index as used too.
     pub(crate) fn record_crls(&self, crls: &[CertificateRevocationListDer<'_>]) -> Result<()> {
-        for issuer in self.issuers() {
-            let Some(mut floor) = self.floor_of_crls(issuer)? else {
-                continue;
-            };
-            for crl in crls.iter().filter(|crl| floor.raise(crl)) {
-                let pem = Document::new(DocumentKind::Crl, crl.as_ref()).to_pem();
-                put(&self.last_crl_path(issuer), &pem)?;
-            }
+        self.issuers()
+            .try_for_each(|issuer| self.record_crls_of(issuer, crls))
+    }
+
+    pub(super) fn record_crls_of(
+        &self,
+        issuer: Issuer,
+        crls: &[CertificateRevocationListDer<'_>],
+    ) -> Result<()> {
+        let Some(mut floor) = self.floor_of_crls(issuer)? else {
+            return Ok(());
+        };
+        for crl in crls.iter().filter(|crl| floor.raise(crl)) {
+            let pem = Document::new(DocumentKind::Crl, crl.as_ref()).to_pem();
+            put(&self.last_crl_path(issuer), &pem)?;
         }
         Ok(())
     }

@@ -44,7 +44,11 @@ impl Scratch {
             .flatten()
             .flatten()
         {
-            let file = fs::read(entry.unwrap().path()).unwrap_or_default();
+            let path = entry.unwrap().path();
+            if path.ends_with("root.crl") {
+                continue;
+            }
+            let file = fs::read(path).unwrap_or_default();
             let record = serde_json::from_slice::<Value>(&file).unwrap_or_default();
             let file = record["certificate"]
                 .as_str()
@@ -207,6 +211,25 @@ fn a_newer_crl_counts_beside_that_of_an_unknown_intermediate() {
         "intermediate --dir ca --alg Ed25519",
         &["ca/root.index", "already signed"],
     );
+}
+
+#[test]
+fn the_root_s_index_is_refused_when_its_crl_is_restored_with_it() {
+    for signs in [
+        "revoke --dir ca ca/intermediate.pem",
+        "crl --dir ca --out - --renew-root",
+    ] {
+        let scratch = Scratch::with_xmss_ca();
+        let backup = ["ca/root.index", "ca/root.crl"].map(|file| (file, scratch.read(file)));
+        scratch.ok(signs);
+        for (file, contents) in backup {
+            scratch.write(file, contents);
+        }
+        scratch.fails(
+            "intermediate --dir ca --alg Ed25519",
+            &["ca/root.index", "already signed"],
+        );
+    }
 }
 
 #[test]
