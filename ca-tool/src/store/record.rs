@@ -26,11 +26,15 @@ struct Versioned<T> {
 }
 
 pub(crate) trait Stored: Serialize + DeserializeOwned {
+    /// What to do about a damaged file.
+    const REMEDY: &'static str = "restore it from a backup";
+
     fn parse(file: &[u8]) -> Result<Self> {
-        let damaged = |error| anyhow!("damaged record ({error}); restore it from a backup");
+        let remedy = Self::REMEDY;
+        let damaged = |error| anyhow!("damaged record ({error}); {remedy}");
         ensure!(
             file.len() <= MAX_RECORD_LEN,
-            "it is too large for a record; restore it from a backup"
+            "it is too large for a record; {remedy}"
         );
         let file = encoding_rs::UTF_8.decode(file).0;
         let Versioned { version, fields } =
@@ -118,7 +122,11 @@ pub(crate) struct Index {
     pub(crate) next_index: u64,
 }
 
-impl Stored for Index {}
+impl Stored for Index {
+    const REMEDY: &'static str =
+        "never restore it, since an index that signs twice gives the key away; replace that key";
+}
+
 impl Stored for State {}
 impl Stored for Issued {}
 impl Stored for Revoked {}

@@ -241,7 +241,7 @@ fn an_exhausted_foreign_damaged_or_missing_index_is_refused() {
     scratch.write(INDEX, scratch.read("ca/root.index"));
     refused(&[INDEX, "another key"]);
     scratch.write(INDEX, "{");
-    refused(&[INDEX, "damaged"]);
+    refused(&[INDEX, "damaged", "never restore"]);
     fs::remove_file(scratch.path(INDEX)).unwrap();
     refused(&[INDEX, "missing"]);
     assert!(scratch.used_indexes().is_empty());
