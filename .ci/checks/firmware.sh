@@ -73,7 +73,10 @@ refused "Certificate has .* bytes, and the limit is 4096" full "tcp:127.0.0.1:$p
     "$CA_TOOL" issue --dir ca --alg ML-KEM-512 --out server localhost
     openssl=${KEMTLS_OPENSSL:-openssl}
     "$openssl" req -x509 -newkey ed25519 -noenc -subj /CN=Above -keyout above.key -out above.pem
-    "$openssl" x509 -in ca/root.pem -CA above.pem -CAkey above.key >> server.pem
+    # OpenSSL would give the root's key another identifier than the intermediate names.
+    id=$("$openssl" x509 -in ca/root.pem -noout -ext subjectKeyIdentifier | tail -n 1)
+    "$openssl" x509 -in ca/root.pem -CA above.pem -CAkey above.key \
+        -extfile <(echo "subjectKeyIdentifier=$id") >> server.pem
 ) 2> "$work/error"
 start_server --cert "$work/deep/server.pem" --key "$work/deep/server.key"
 refused "more certificates than the limit" full "tcp:127.0.0.1:$port" "$own/root.pem.der"

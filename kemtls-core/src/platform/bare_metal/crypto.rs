@@ -38,7 +38,7 @@ impl Hasher {
 
 /// A device has no faster HMAC than the one that is built on its hash.
 #[derive(Clone)]
-pub(crate) enum QuickHmac {}
+pub(crate) struct QuickHmac(core::convert::Infallible);
 
 impl QuickHmac {
     pub(crate) fn new(_: HashFunction, _: &[u8]) -> Option<Self> {
@@ -46,7 +46,7 @@ impl QuickHmac {
     }
 
     pub(crate) fn finish(self, _: &[u8], _: &mut [u8]) {
-        match self {}
+        match self.0 {}
     }
 }
 
