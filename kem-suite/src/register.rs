@@ -76,11 +76,17 @@ use crate::kems::foreign::Foreign;
 pub use crate::kems::foreign::{Kem, KemSizes};
 use crate::key_algorithm::AlgorithmId;
 use crate::lookup::{Row, same_name};
-use crate::registry::{AUTH_KEMS, GROUPS};
-use crate::{AuthKem, Error, Group, KeyAlgorithm, Security, table};
+use crate::registry::{AUTH_KEMS, GROUPS, SIGNATURES};
+use crate::signatures::foreign;
+#[doc(hidden)]
+pub use crate::signatures::foreign::Signature;
+use crate::{
+    AuthKem, Error, Group, KeyAlgorithm, PrivateKeyFormat, Security, SignatureAlgorithm, table,
+};
 
 const GROUP_CODES: RangeInclusive<u16> = 0xFEB0..=0xFEDF;
 const SCHEMES: RangeInclusive<u16> = 0xFE80..=0xFE9F;
+const SIGNATURE_SCHEMES: RangeInclusive<u16> = 0xFE60..=0xFE77;
 const SECRET_LENS: RangeInclusive<usize> = 16..=64;
 
 /// A share or a ciphertext must leave room for the rest of a 64 KiB handshake message.
@@ -118,9 +124,6 @@ pub fn auth_kem(
             kem.security()
         ));
     }
-    if let Err(error) = der::oid::ObjectIdentifier::new(oid) {
-        return refuse(format!("{oid:?} is not a usable OID: {error}"));
-    }
     AUTH_KEMS.add(|| {
         check_name::<KeyAlgorithm>(name)?;
         check_code(
@@ -128,12 +131,7 @@ pub fn auth_kem(
             SCHEMES,
             AuthKem::rows().find(|kem| kem.scheme() == scheme),
         )?;
-        // The identifiers of RSA and ECDSA have parameters after their OID.
-        let id = AlgorithmId::new(oid);
-        let has_oid = |row: &KeyAlgorithm| row.algorithm_id().starts_with(id.as_bytes());
-        if let Some(owner) = KeyAlgorithm::rows().find(has_oid) {
-            return refuse(format!("OID {oid} belongs to {owner}"));
-        }
+        check_oid(oid)?;
         let kem = leak(Foreign(kem));
         Ok(AuthKem(leak(AuthRow::research(
             name,
@@ -141,6 +139,37 @@ pub fn auth_kem(
             oid,
             sizes.public(),
             kem,
+        ))))
+    })
+}
+
+/// Adds a signature algorithm under a free `scheme` from 0xFE60 to 0xFE77.
+///
+/// This is shared with the project's lab, and is not part of the API.
+#[doc(hidden)]
+pub fn signature(
+    name: &'static str,
+    scheme: u16,
+    oid: &'static str,
+    algorithm: &'static dyn Signature,
+) -> Result<SignatureAlgorithm, Error> {
+    SIGNATURES.add(|| {
+        check_name::<KeyAlgorithm>(name)?;
+        let owner = SignatureAlgorithm::rows().find(|row| row.certificate_schemes() == [scheme]);
+        check_code(scheme, SIGNATURE_SCHEMES, owner)?;
+        check_oid(oid)?;
+        let family = leak(foreign::Foreign {
+            name,
+            id: leak(AlgorithmId::new(oid)),
+            algorithm,
+        });
+        Ok(SignatureAlgorithm(leak(table::signature(
+            name,
+            leak([scheme]),
+            (oid, PrivateKeyFormat::Bare),
+            algorithm.public_key_len(),
+            leak([family as &dyn rustls_pki_types::SignatureVerificationAlgorithm]),
+            family,
         ))))
     })
 }
@@ -207,6 +236,18 @@ fn check_name<R: Row>(name: &str) -> Result<(), Error> {
     }
     match R::rows().find(|row| same_name(row.row_name(), name)) {
         Some(owner) => refuse(format!("the name {name} is taken by {}", owner.row_name())),
+        None => Ok(()),
+    }
+}
+
+fn check_oid(oid: &str) -> Result<(), Error> {
+    if let Err(error) = der::oid::ObjectIdentifier::new(oid) {
+        return refuse(format!("{oid:?} is not a usable OID: {error}"));
+    }
+    // The identifiers of RSA and ECDSA have parameters after their OID.
+    let id = AlgorithmId::new(oid);
+    match KeyAlgorithm::rows().find(|row| row.algorithm_id().starts_with(id.as_bytes())) {
+        Some(owner) => refuse(format!("OID {oid} belongs to {owner}")),
         None => Ok(()),
     }
 }

@@ -13,11 +13,12 @@ pub(crate) fn auth_kems() -> impl Iterator<Item = AuthKem> {
 }
 
 pub(crate) fn signatures() -> impl Iterator<Item = SignatureAlgorithm> {
-    table::SIGNATURES.iter().copied()
+    table::SIGNATURES.iter().copied().chain(SIGNATURES.iter())
 }
 
 pub(crate) static GROUPS: Registry<Group> = Registry::new();
 pub(crate) static AUTH_KEMS: Registry<AuthKem> = Registry::new();
+pub(crate) static SIGNATURES: Registry<SignatureAlgorithm> = Registry::new();
 
 /// A list that only grows. Every hello reads it, so reading takes no lock.
 pub(crate) struct Registry<T> {

@@ -5,6 +5,8 @@ pub(crate) mod composite;
 #[cfg(not(target_os = "none"))]
 pub(crate) mod curve;
 #[cfg(not(target_os = "none"))]
+pub(crate) mod foreign;
+#[cfg(not(target_os = "none"))]
 pub(crate) mod liboqs;
 #[cfg(not(target_os = "none"))]
 pub(crate) mod mldsa;

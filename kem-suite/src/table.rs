@@ -336,7 +336,7 @@ const fn standard_auth(
 }
 
 /// A post-quantum algorithm with one scheme, and one OID for both keys and signatures.
-const fn signature(
+pub(crate) const fn signature(
     name: &'static str,
     scheme: &'static [u16; 1],
     (oid, format): (&'static str, PrivateKeyFormat),
