@@ -28,6 +28,29 @@ pub(crate) fn cpu_name() -> String {
     }
 }
 
+/// The rate of the time-stamp counter, which counts reference cycles whatever the core's clock is.
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn cycles_per_ns() -> Option<f64> {
+    use std::time::{Duration, Instant};
+
+    static RATE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| {
+        // A median, since the thread may lose the CPU between two readings.
+        let mut rates = [(); 5].map(|()| {
+            let (start, first) = (Instant::now(), safe_arch::read_timestamp_counter());
+            std::thread::sleep(Duration::from_millis(10));
+            let cycles = safe_arch::read_timestamp_counter().wrapping_sub(first);
+            cycles as f64 / start.elapsed().as_nanos() as f64
+        });
+        crate::measure::quantile(&mut rates, 0.5)
+    });
+    Some(*RATE)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) fn cycles_per_ns() -> Option<f64> {
+    None
+}
+
 /// The back end that `MLKEM_BACKEND` forces, or else all that this CPU can run, fastest first.
 /// The others are reported as skipped.
 pub(crate) fn backends() -> Result<Vec<Backend>> {

@@ -6,6 +6,9 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use crate::machine;
+use crate::stats::{Estimate, Figures};
+
 /// Long enough to refill the caches that the previous subject emptied.
 const SLICE: Duration = Duration::from_micros(1500);
 const MIN_ROUNDS: usize = 3;
@@ -46,12 +49,57 @@ pub(crate) fn after_setup<'a, I, T>(
 }
 
 /// Nanoseconds a call, over a subject's slices.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Timing {
     /// Ignores the slices that the system interrupted.
     pub(crate) median_ns: f64,
     /// Counts rare costs too, such as refilling a pool.
     pub(crate) mean_ns: f64,
+    /// One for each round.
+    slices: Vec<f64>,
+}
+
+impl Timing {
+    fn new(slices: Vec<f64>) -> Self {
+        Self {
+            median_ns: quantile(&mut slices.clone(), 0.5),
+            mean_ns: slices.iter().sum::<f64>() / slices.len() as f64,
+            slices,
+        }
+    }
+
+    /// For one of the `count` operations that a call does.
+    pub(crate) fn each_of(&self, count: usize) -> Self {
+        Self::new(self.slices.iter().map(|ns| ns / count as f64).collect())
+    }
+
+    pub(crate) fn median(&self) -> Option<Estimate> {
+        Estimate::median(self.slices.iter().copied())
+    }
+
+    /// `ns`, the median with its interval, then `mean_ns` and `cycles`.
+    pub(crate) fn figures(&self) -> Figures {
+        let mut figures = Figures::default();
+        figures.set("ns", self.median(), 0);
+        figures.put("mean_ns", self.mean_ns.round());
+        let cycles = machine::cycles_per_ns().zip(self.median());
+        let cycles = cycles.map(|(rate, median)| median.map(|ns| ns * rate));
+        figures.set("cycles", cycles, 0);
+        figures
+    }
+
+    /// The ratio of the medians. Its interval is that of the ratios within a round.
+    pub(crate) fn times_as_fast_as(&self, peer: &Self) -> Option<Estimate> {
+        let pairs = self.slices.iter().zip(&peer.slices);
+        let paired = Estimate::median(pairs.map(|(ours, theirs)| theirs / ours))?;
+        let value = peer.median_ns / self.median_ns;
+        Some(Estimate {
+            value,
+            low: paired.low.map(|low| low.min(value)),
+            high: paired.high.map(|high| high.max(value)),
+            bound: None,
+        })
+    }
 }
 
 /// Measures the subjects in turns for about `budget` in all. The results are in their order.
@@ -70,11 +118,7 @@ pub(crate) fn interleave(subjects: &mut [Subject<'_>], budget: Duration) -> Vec<
             slices[i].push(subjects[i](calls[i]).as_secs_f64() * 1e9 / calls[i] as f64);
         }
     }
-    let summarise = |mut slices: Vec<f64>| Timing {
-        mean_ns: slices.iter().sum::<f64>() / slices.len() as f64,
-        median_ns: quantile(&mut slices, 0.5),
-    };
-    slices.into_iter().map(summarise).collect()
+    slices.into_iter().map(Timing::new).collect()
 }
 
 /// Also warms the subject up. Set-up counts here, so that the budget holds.

@@ -4,66 +4,74 @@ use std::sync::mpsc;
 
 use anyhow::{Context, Result};
 use kemtls_core::{Event, FieldKind, Side};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::lab::endpoint::Endpoint;
-use crate::lab::flags::ScenarioArgs;
 use crate::lab::in_memory::{Meter, Wires};
+use crate::lab::name::Name;
 use crate::lab::ours::Ours;
 use crate::lab::pki::Pki;
+use crate::lab::plan::{Plan, PlanArgs};
 use crate::lab::scenario::Scenario;
+use crate::lab::sweep::{HEADERS, MAX_MTU, SweepArgs, between};
 use crate::lab::{catalog, count_cell, published};
 use crate::output::{self, Align};
 
-/// The payload of a 1,500-byte packet with IPv4, TCP and its timestamp option.
-pub(crate) const SEGMENT: usize = 1448;
-/// In segments (RFC 6928).
-pub(crate) const INITIAL_WINDOW: u16 = 10;
+/// The names of [`Object`]s, by their job.
+pub(crate) const KEY_EXCHANGE: &[&str] = &["ephemeral key", "ephemeral ciphertext"];
+pub(crate) const AUTHENTICATION: &[&str] = &["handshake signature", "authentication ciphertext"];
+pub(crate) const KEYS: &[&str] = &["leaf key", "intermediate key"];
+pub(crate) const SIGNATURES: &[&str] = &["signature on the leaf", "signature on the intermediate"];
 
 /// Count the bytes of real handshakes
 ///
 /// Each row is one handshake with a freshly issued chain. "auth" is the handshake signatures or
 /// the ciphertexts to long-term keys, "PK sum" all keys, ciphertexts and signatures, and "wire" the
-/// whole TCP payload. Round trips are those before the client can send its request, without TCP's.
+/// handshake's TCP payload, without tickets that follow it. Round trips are those before the client can send its request, without TCP's.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  \
     kemtls-bench sizes --mode tls13,kemtls --group MLKEM512 --leaf ML-DSA-44,ML-KEM-512 --ca ML-DSA-44")]
 pub(crate) struct Args {
-    /// TCP's initial window, in segments
-    #[arg(long, value_name = "N", default_value_t = INITIAL_WINDOW)]
-    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
-    initial_window: u16,
+    /// TCP's initial window, in segments [default: 10]
+    #[arg(long, value_name = "N", value_parser = between(1u16, 1000))]
+    initial_window: Option<u16>,
+    /// The size of the largest IP packet [default: 1500]
+    #[arg(long, value_name = "BYTES", value_parser = between(576, MAX_MTU))]
+    mtu: Option<u16>,
     /// Print JSON, not a table
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    scenario: ScenarioArgs,
+    plans: PlanArgs,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let chosen = args.scenario.chosen();
-    let is_standard = chosen.is_none();
-    let rows = rows(&chosen.unwrap_or_else(catalog::sizes), args.initial_window)?;
+    let plans = args.plans.chosen()?;
+    let plans = plans.unwrap_or_else(|| Plan::all(catalog::sizes()));
+    let rows = rows(
+        &plans,
+        &SweepArgs::of_packets(args.initial_window, args.mtu),
+    )?;
     output::print(&rows, args.json)?;
     match &rows[..] {
-        _ if args.json => Ok(()),
-        _ if is_standard => output::print_next(&published::NOT_RUN),
-        [only] => output::print_next(&only.objects),
+        [only] if !args.json => output::print_next(&only.objects),
         _ => Ok(()),
     }
 }
 
-pub(crate) fn rows(scenarios: &[Scenario], initial_window: u16) -> Result<Vec<Row>> {
+/// `usual` has the window and the MTU of the plans that set none.
+pub(crate) fn rows(plans: &[Plan], usual: &SweepArgs) -> Result<Vec<Row>> {
     let mut pki = Pki::default();
-    let measure = |scenario| {
+    let measure = |plan: &Plan| {
+        let scenario = &plan.scenario;
         let stack = Ours::new(scenario, &mut pki)?;
-        let row = Row::measure(scenario, &stack, initial_window);
+        let row = Row::measure(scenario, &stack, plan.sweep.clone().or(usual).packets());
         row.with_context(|| format!("the handshake of {scenario} failed"))
     };
-    scenarios.iter().map(measure).collect()
+    plans.iter().map(measure).collect()
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Row {
     #[serde(flatten)]
     pub(crate) scenario: Scenario,
@@ -73,10 +81,13 @@ pub(crate) struct Row {
     published_wire_bytes: Option<usize>,
     client_bytes: usize,
     server_bytes: usize,
+    /// What the server sends after the handshake. It is in no other figure.
+    #[serde(default)]
+    ticket_bytes: usize,
     segments: usize,
     exceeds_initial_window: bool,
     /// Until the client can send its request.
-    round_trips: usize,
+    pub(crate) round_trips: usize,
     /// Until the client has verified the server's `Finished`.
     round_trips_to_authentication: usize,
     /// Until the client can have data from a server that speaks first.
@@ -86,24 +97,26 @@ pub(crate) struct Row {
 }
 
 /// One key, ciphertext or signature.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Object {
-    sender: &'static str,
-    name: &'static str,
-    #[serde(skip)]
-    kind: FieldKind,
+    sender: Name,
+    name: Name,
     bytes: usize,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Flight {
-    sender: &'static str,
+    sender: Name,
     bytes: usize,
     segments: usize,
 }
 
 impl Row {
-    fn measure(scenario: &Scenario, stack: &Ours, initial_window: u16) -> Result<Self> {
+    pub(crate) fn measure(
+        scenario: &Scenario,
+        stack: &Ours,
+        (window, mtu): (u16, u16),
+    ) -> Result<Self> {
         let (collector, objects) = mpsc::channel();
         let stack = stack.watched(move |side, event| {
             // The client sees the messages of both directions.
@@ -111,7 +124,10 @@ impl Row {
                 let _ = collector.send(Object::all_in(event));
             }
         });
-        let mut log = FlightLog::default();
+        let mut log = FlightLog {
+            segment: usize::from(mtu) - HEADERS,
+            ..FlightLog::default()
+        };
         Wires::new().handshake(&stack, &mut log)?;
         let objects: Vec<Object> = objects.try_iter().flatten().collect();
         let sent_by = |side| -> usize {
@@ -124,13 +140,14 @@ impl Row {
         Ok(Self {
             scenario: *scenario,
             public_key_bytes: objects.iter().map(|object| object.bytes).sum(),
-            published_public_key_bytes: published::public_key_bytes(scenario),
+            published_public_key_bytes: published::bytes(scenario, "public_key_bytes"),
             wire_bytes: sent_by(Side::Client) + sent_by(Side::Server),
-            published_wire_bytes: published::wire_bytes(scenario),
+            published_wire_bytes: published::bytes(scenario, "wire_bytes"),
             client_bytes: sent_by(Side::Client),
             server_bytes: sent_by(Side::Server),
+            ticket_bytes: log.from_server - sent_by(Side::Server),
             segments: segments.clone().sum(),
-            exceeds_initial_window: segments.max() > Some(initial_window.into()),
+            exceeds_initial_window: segments.max() > Some(window.into()),
             round_trips: reached(log.request)?,
             round_trips_to_authentication: reached(log.authentication)?,
             round_trips_to_greeting: reached(log.greeting)?,
@@ -139,18 +156,18 @@ impl Row {
         })
     }
 
-    /// The bytes in all objects of these kinds.
-    pub(crate) fn bytes_of(&self, kinds: &[FieldKind]) -> usize {
-        let matching = self.objects.iter().filter(|o| kinds.contains(&o.kind));
-        matching.map(|object| object.bytes).sum()
+    /// The bytes in all objects of these names.
+    pub(crate) fn bytes_of(&self, names: &[&str]) -> usize {
+        let matching = self.objects.iter().filter(|o| names.contains(&o.name.0));
+        matching.fold(0, |sum, object| object.bytes.saturating_add(sum))
     }
 }
 
-fn name(side: Side) -> &'static str {
-    match side {
+fn name(side: Side) -> Name {
+    Name(match side {
         Side::Client => "client",
         Side::Server => "server",
-    }
+    })
 }
 
 impl Object {
@@ -160,18 +177,15 @@ impl Object {
         };
         let objects = fields.iter().enumerate().map(|(index, field)| Self {
             sender: name(sender),
-            name: match (field.kind, index < 2) {
-                (FieldKind::EphemeralKey, _) => "ephemeral key",
-                (FieldKind::EphemeralCiphertext, _) => "ephemeral ciphertext",
-                (FieldKind::AuthenticationCiphertext, _) => "authentication ciphertext",
-                (FieldKind::HandshakeSignature, _) => "handshake signature",
-                (FieldKind::CertificateKey, true) => "leaf key",
-                (FieldKind::CertificateSignature, true) => "signature on the leaf",
-                (FieldKind::CertificateKey, false) => "intermediate key",
-                (FieldKind::CertificateSignature, false) => "signature on the intermediate",
+            name: Name(match (field.kind, usize::from(index >= 2)) {
+                (FieldKind::EphemeralKey, _) => KEY_EXCHANGE[0],
+                (FieldKind::EphemeralCiphertext, _) => KEY_EXCHANGE[1],
+                (FieldKind::HandshakeSignature, _) => AUTHENTICATION[0],
+                (FieldKind::AuthenticationCiphertext, _) => AUTHENTICATION[1],
+                (FieldKind::CertificateKey, of_ca) => KEYS[of_ca],
+                (FieldKind::CertificateSignature, of_ca) => SIGNATURES[of_ca],
                 _ => "other",
-            },
-            kind: field.kind,
+            }),
             bytes: field.len,
         });
         objects.collect()
@@ -181,6 +195,12 @@ impl Object {
 /// The flights, and the round trips after which each thing first became possible.
 #[derive(Default)]
 struct FlightLog {
+    /// The payload of a packet.
+    segment: usize,
+    /// The handshake's bytes so far, by `Side as usize`.
+    counted: [usize; 2],
+    /// With tickets.
+    from_server: usize,
     flights: Vec<Flight>,
     request: Option<usize>,
     authentication: Option<usize>,
@@ -204,23 +224,22 @@ impl Meter for FlightLog {
             }
             Side::Server => note(&mut self.greeting, end.can_write()),
         }
-        if sent > 0 {
+        self.from_server += if side == Side::Server { sent } else { 0 };
+        let total = end.handshake_bytes_sent().unwrap_or_default();
+        let bytes = total - std::mem::replace(&mut self.counted[side as usize], total);
+        if bytes > 0 {
             self.flights.push(Flight {
                 sender: name(side),
-                bytes: sent,
-                segments: sent.div_ceil(SEGMENT),
+                bytes,
+                segments: bytes.div_ceil(self.segment),
             });
         }
     }
 }
 
-pub(crate) const AUTHENTICATION: &[FieldKind] = &[
-    FieldKind::HandshakeSignature,
-    FieldKind::AuthenticationCiphertext,
-];
-
 impl output::Row for Row {
     const COLUMNS: &'static [(&'static str, Align)] = &[
+        ("label", Align::Left),
         ("mode", Align::Left),
         ("group", Align::Left),
         ("leaf", Align::Left),
@@ -236,6 +255,7 @@ impl output::Row for Row {
         ("server", Align::Right),
         ("wire", Align::Right),
         ("published", Align::Right),
+        ("ticket", Align::Right),
         ("segments", Align::Right),
         ("over window", Align::Left),
         ("round trips", Align::Right),
@@ -243,17 +263,18 @@ impl output::Row for Row {
 
     fn cells(&self) -> Vec<String> {
         let numbers = [
-            Some(self.bytes_of(&[FieldKind::EphemeralKey])),
-            Some(self.bytes_of(&[FieldKind::EphemeralCiphertext])),
+            Some(self.bytes_of(&KEY_EXCHANGE[..1])),
+            Some(self.bytes_of(&KEY_EXCHANGE[1..])),
             Some(self.bytes_of(AUTHENTICATION)),
-            Some(self.bytes_of(&[FieldKind::CertificateKey])),
-            Some(self.bytes_of(&[FieldKind::CertificateSignature])),
+            Some(self.bytes_of(KEYS)),
+            Some(self.bytes_of(SIGNATURES)),
             Some(self.public_key_bytes),
             self.published_public_key_bytes,
             Some(self.client_bytes),
             Some(self.server_bytes),
             Some(self.wire_bytes),
             self.published_wire_bytes,
+            (self.ticket_bytes > 0).then_some(self.ticket_bytes),
             Some(self.segments),
         ];
         let over = if self.exceeds_initial_window {
@@ -276,7 +297,11 @@ impl output::Row for Object {
     ];
 
     fn cells(&self) -> Vec<String> {
-        vec![self.sender.into(), self.name.into(), self.bytes.to_string()]
+        vec![
+            self.sender.to_string(),
+            self.name.to_string(),
+            self.bytes.to_string(),
+        ]
     }
 }
 
@@ -287,7 +312,7 @@ mod tests {
     use super::*;
     use crate::lab::catalog::{HYBRID, LEVEL_1};
     use crate::lab::endpoint::{REQUEST, RESPONSE};
-    use crate::lab::over_tcp;
+    use crate::lab::over_tcp::{Exchange, Milestones};
     use crate::lab::scenario::Mode;
 
     fn connected() -> (TcpStream, TcpStream) {
@@ -305,8 +330,9 @@ mod tests {
             count as usize
         };
         std::thread::scope(|scope| {
-            scope.spawn(move || over_tcp::request(stack, &client).map(drop).unwrap());
-            scope.spawn(move || over_tcp::respond(stack, &server).unwrap());
+            let (plain, unread) = (Exchange::PLAIN, Milestones::default);
+            scope.spawn(move || plain.request(stack, &client, &mut unread()).unwrap());
+            scope.spawn(move || plain.respond(stack, &server, &mut unread()).unwrap());
             let out = scope.spawn(|| copy(&entrance, &exit));
             let back = copy(&exit, &entrance);
             [out.join().unwrap(), back]
@@ -321,11 +347,11 @@ mod tests {
         for &mode in <Mode as clap::ValueEnum>::value_variants() {
             for scenario in [LEVEL_1.long(mode), HYBRID.short(mode).mutual()] {
                 let stack = Ours::new(&scenario, &mut pki).unwrap();
-                let row = Row::measure(&scenario, &stack, INITIAL_WINDOW).unwrap();
+                let row = Row::measure(&scenario, &stack, (10, 1500)).unwrap();
                 let [out, back] = relayed(&stack);
                 let (out, back) = (
                     out - REQUEST.len() - OVERHEAD,
-                    back - RESPONSE.len() - OVERHEAD,
+                    back - RESPONSE.len() - OVERHEAD - row.ticket_bytes,
                 );
                 assert_eq!(
                     (row.client_bytes, row.server_bytes),
@@ -333,6 +359,7 @@ mod tests {
                     "{scenario}"
                 );
                 assert_eq!(row.wire_bytes, out + back);
+                assert_eq!(row.ticket_bytes > 0, mode == Mode::Resumed);
             }
         }
     }

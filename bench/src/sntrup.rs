@@ -7,10 +7,11 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use sntrup_batch::{Backend, ParameterSet, Sntrup};
 
-use crate::lab::{cell, count_cell, rounded};
+use crate::lab::{cell, count_cell};
 use crate::machine;
-use crate::measure::{self, Subject};
+use crate::measure::{self, Subject, Timing};
 use crate::output::{self, Align};
+use crate::stats::Figures;
 
 const BATCH_SIZES: [usize; 8] = [2, 4, 8, 16, 32, 64, 128, 256];
 /// The size that is measured for every set and back end, and under `--quick`.
@@ -33,18 +34,19 @@ pub(crate) struct Args {
 }
 
 #[derive(Clone, Serialize)]
-struct Row {
+pub(crate) struct Row {
     algorithm: &'static str,
     operation: &'static str,
     implementation: String,
     /// Keys made at once.
     batch: Option<usize>,
-    /// The median, for one key or one operation.
-    ns: f64,
     /// The most heap that making the batch holds, its keys included.
     memory_bytes: Option<usize>,
-    times_oqs: Option<f64>,
-    times_sntrup: Option<f64>,
+    /// Those of a [`Timing`] of one key or one operation, then `times_oqs` and `times_sntrup`.
+    #[serde(flatten)]
+    figures: Figures,
+    #[serde(skip)]
+    timing: Timing,
 }
 
 impl output::Row for Row {
@@ -54,6 +56,7 @@ impl output::Row for Row {
         ("operation", Align::Left),
         ("batch", Align::Right),
         ("µs each", Align::Right),
+        ("cycles", Align::Right),
         ("× oqs", Align::Right),
         ("× sntrup", Align::Right),
         ("heap KiB", Align::Right),
@@ -65,9 +68,10 @@ impl output::Row for Row {
             self.implementation.clone(),
             self.operation.to_owned(),
             count_cell(self.batch),
-            cell(Some(self.ns / 1000.0), 1),
-            cell(self.times_oqs, 2),
-            cell(self.times_sntrup, 2),
+            cell(Some(self.timing.median_ns / 1000.0), 1),
+            self.figures.bare_cell("cycles", 0),
+            self.figures.cell("times_oqs", 2),
+            self.figures.cell("times_sntrup", 2),
             cell(self.memory_bytes.map(|bytes| bytes as f64 / 1024.0), 0),
         ]
     }
@@ -78,16 +82,15 @@ type Case = (Row, Subject<'static>);
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     machine::announce();
-    output::print(&rows(args)?, args.json)
+    output::print(&rows(args.quick)?, args.json)
 }
 
-/// Measures everything that `args` selects.
-fn rows(args: &Args) -> Result<Vec<Row>> {
+pub(crate) fn rows(quick: bool) -> Result<Vec<Row>> {
     let backends = backends()?;
     let mut cases = Vec::new();
     for &set in ParameterSet::ALL {
         for &backend in &backends {
-            let sweep = !args.quick && backend == backends[0];
+            let sweep = !quick && backend == backends[0];
             let sizes: &[usize] = if sweep { &BATCH_SIZES } else { &[USUAL_BATCH] };
             add_ours(&mut cases, Sntrup::with_backend(set, backend), sizes)?;
         }
@@ -104,12 +107,13 @@ fn rows(args: &Args) -> Result<Vec<Row>> {
     }
 
     let (mut rows, mut subjects): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
-    let budget = Duration::from_secs(if args.quick { 2 } else { 15 });
+    let budget = Duration::from_secs(if quick { 2 } else { 15 });
     for (row, timing) in rows
         .iter_mut()
         .zip(measure::interleave(&mut subjects, budget))
     {
-        row.ns = (timing.median_ns / row.batch.unwrap_or(1) as f64).round();
+        row.timing = timing.each_of(row.batch.unwrap_or(1));
+        row.figures = row.timing.figures();
     }
     compare_with_peers(&mut rows);
     Ok(rows)
@@ -133,10 +137,9 @@ fn row(set: ParameterSet, implementation: &str, operation: &'static str) -> Row 
         operation,
         implementation: implementation.to_owned(),
         batch: None,
-        ns: 0.0,
         memory_bytes: None,
-        times_oqs: None,
-        times_sntrup: None,
+        figures: Figures::default(),
+        timing: Timing::default(),
     }
 }
 
@@ -276,16 +279,15 @@ fn compare_with_peers(rows: &mut [Row]) {
         .iter_mut()
         .partition(|row| row.implementation.starts_with("ours"));
     for row in ours {
-        let times = |name: &str| {
+        for name in ["oqs", "sntrup"] {
             let rivals = peers.iter().filter(|peer| {
                 peer.implementation == name
                     && peer.algorithm == row.algorithm
                     && row.operation.starts_with(peer.operation)
             });
-            rivals
-                .map(|peer| rounded(peer.ns / row.ns, 2))
-                .reduce(f64::min)
-        };
-        (row.times_oqs, row.times_sntrup) = (times("oqs"), times("sntrup"));
+            let ratios = rivals.filter_map(|peer| row.timing.times_as_fast_as(&peer.timing));
+            let least = ratios.min_by(|a, b| a.value.total_cmp(&b.value));
+            row.figures.set(&format!("times_{name}"), least, 2);
+        }
     }
 }

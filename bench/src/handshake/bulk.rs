@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kemtls_core::Side;
 
 use super::Entrant;
 use crate::lab::in_memory::{Pair, RECORD, Unmetered, Wires};
 use crate::lab::pki::Pki;
 use crate::measure;
+use crate::stats::Estimate;
 
 /// Megabytes a second for each entrant, or why its connection failed.
 pub(super) fn measure(
     entrants: &[Entrant],
     budget_each: Duration,
     pki: &mut Pki,
-) -> Result<Vec<Result<f64>>> {
+) -> Result<Vec<Result<Estimate>>> {
     let mut data = vec![0; RECORD];
     fastrand::Rng::with_seed(0).fill(&mut data);
     let mut streams = Vec::new();
@@ -36,7 +37,9 @@ pub(super) fn measure(
         let timing = timings.next().expect("each stream was measured");
         // A connection that has failed stays failed, so one more record vouches for them all.
         ensure!(stream.send(data)? == data, "the data arrived changed");
-        Ok((RECORD as f64 * 1e3 / timing.median_ns).round())
+        let scaled = Estimate::around(RECORD as f64 * 1e3, Some(0.0));
+        let rate = timing.median().and_then(|ns| scaled.over(ns));
+        Ok(rate.context("it took no time")?.map(f64::round))
     });
     Ok(results.collect())
 }

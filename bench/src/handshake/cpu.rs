@@ -9,20 +9,22 @@ use std::time::Duration;
 use anyhow::Result;
 use cpu_time::ThreadTime;
 use kemtls_core::{Event, Side};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Entrant, Implementation};
 use crate::lab::endpoint::Stack;
 use crate::lab::in_memory::{Meter, Unmetered, Wires};
+use crate::lab::models::pace;
 use crate::lab::ours::Ours;
 use crate::lab::pki::Pki;
 use crate::lab::{Failures, rounded};
 use crate::measure::{self, Subject};
+use crate::stats;
 
 /// Handshakes in one turn on the CPU. Every key pool's batch divides it, so each turn pays its share.
 const TURN: usize = 32;
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Cpu {
     pub(crate) server_us: Option<f64>,
     pub(crate) client_us: Option<f64>,
@@ -33,8 +35,10 @@ pub(crate) struct Cpu {
     pub(super) client_public_key_us: Option<f64>,
     pub(super) handshakes: usize,
     /// The mean of each turn, as `[client, server]`.
-    #[serde(skip)]
+    #[serde(default)]
     pub(crate) turns_us: Vec<[f64; 2]>,
+    #[serde(default)]
+    pub(super) public_key_turns_us: Vec<[f64; 2]>,
 }
 
 pub(super) fn measure(
@@ -74,19 +78,29 @@ fn summarise((whole, watched): (Trial, Option<Trial>)) -> (Cpu, Failures) {
         client_public_key_us: in_operations(Side::Client),
         handshakes: whole.handshakes,
         turns_us: whole.turns_us,
+        public_key_turns_us: Vec::from_iter(watched.iter().flat_map(|w| w.turns_us.clone())),
     };
     let mut failures = whole.failures;
     failures.add(watched.map(|trial| trial.failures).unwrap_or_default());
     (cpu, failures)
 }
 
-/// Reading this clock is a system call, whose cost is taken off.
-fn since(start: ThreadTime) -> Duration {
-    static READING: LazyLock<Duration> = LazyLock::new(|| {
-        let readings = (0..1000).map(|_| ThreadTime::now().elapsed());
-        readings.min().unwrap_or_default()
-    });
-    start.elapsed().saturating_sub(*READING)
+/// The thread's CPU time, and what modelled algorithms have charged it.
+struct Reading(ThreadTime, Duration);
+
+impl Reading {
+    fn now() -> Self {
+        Self(ThreadTime::now(), pace::charged())
+    }
+
+    /// Reading the clock is a system call, whose cost is taken off.
+    fn elapsed(self) -> Duration {
+        static COST: LazyLock<Duration> = LazyLock::new(|| {
+            let readings = (0..1000).map(|_| ThreadTime::now().elapsed());
+            readings.min().unwrap_or_default()
+        });
+        self.0.elapsed().saturating_sub(*COST) + (pace::charged() - self.1)
+    }
 }
 
 /// Time spent, by `Side as usize`.
@@ -95,23 +109,23 @@ struct Stopwatch([Duration; 2]);
 
 impl Meter for Stopwatch {
     fn step<T>(&mut self, side: Side, work: impl FnOnce() -> T) -> T {
-        let start = ThreadTime::now();
+        let start = Reading::now();
         let result = work();
-        self.0[side as usize] += since(start);
+        self.0[side as usize] += start.elapsed();
         result
     }
 }
 
 thread_local! {
     /// The start of the public-key operation under way, and the time in those that have ended.
-    static IN_OPERATIONS: RefCell<(Option<ThreadTime>, Stopwatch)> = RefCell::default();
+    static IN_OPERATIONS: RefCell<(Option<Reading>, Stopwatch)> = RefCell::default();
 }
 
 fn time_operations(side: Side, event: &Event<'_>) {
     IN_OPERATIONS.with_borrow_mut(|(start, spent)| match event {
-        Event::OperationStarted(_) => *start = Some(ThreadTime::now()),
+        Event::OperationStarted(_) => *start = Some(Reading::now()),
         Event::OperationEnded(_) => {
-            spent.0[side as usize] += start.take().map_or(Duration::ZERO, since);
+            spent.0[side as usize] += start.take().map_or(Duration::ZERO, Reading::elapsed);
         }
         _ => {}
     });
@@ -177,10 +191,8 @@ impl Trial {
     }
 
     fn error_us(&self, side: Side) -> Option<f64> {
-        let (mean, turns) = (self.mean_us(side)?, self.turns_us.len() as f64);
-        let deviations = self.turns_us.iter().map(|turn| turn[side as usize] - mean);
-        let variance = deviations.map(|each| each * each).sum::<f64>() / (turns - 1.0);
-        (turns > 1.0).then(|| rounded(1.96 * (variance / turns).sqrt(), 2))
+        let turns = Vec::from_iter(self.turns_us.iter().map(|turn| turn[side as usize]));
+        stats::half_width(&turns).map(|half| rounded(half, 2))
     }
 }
 

@@ -47,11 +47,9 @@ impl Entrant {
     /// Every implementation that can run the scenario. The providers differ only in their KEMs.
     pub(super) fn all_for(scenario: &Scenario) -> impl Iterator<Item = Self> + use<> {
         let scenario = *scenario;
-        let on_kem_suite =
-            scenario.group.is_post_quantum() && stock::kem_suite_provider(&scenario).is_some();
         let implementations = [
             stock::default_provider(&scenario).map(|_| Implementation::Rustls),
-            on_kem_suite.then_some(Implementation::RustlsKemSuite),
+            stock::kem_suite_provider(&scenario).map(|_| Implementation::RustlsKemSuite),
             Some(Implementation::Ours),
         ];
         let implementations = implementations.into_iter().flatten();
@@ -74,7 +72,7 @@ impl Entrant {
     }
 
     /// The cells of the scenario, then the implementation.
-    pub(super) fn cells(&self) -> Vec<String> {
+    pub(crate) fn cells(&self) -> Vec<String> {
         let mut cells = self.scenario.cells();
         cells.push(self.implementation.name().to_owned());
         cells

@@ -14,10 +14,10 @@ use kemtls_core::Side;
 use serde::{Deserialize, Serialize};
 
 use super::Entrant;
-use crate::lab::Failures;
 use crate::lab::endpoint::{Endpoint, Stack};
 use crate::lab::in_memory::{Meter, Unmetered, Wires};
 use crate::lab::pki::Pki;
+use crate::lab::{Failures, algorithms};
 
 /// Every benchmark runs on it, so it must pass `realloc` on to the system. A counter that copies
 /// instead slows rustls, which resizes a buffer several times for each record.
@@ -57,7 +57,7 @@ pub(super) fn measure(entrants: &[(Entrant, bool)]) -> Result<Vec<Outcome>> {
     let mut outcomes = Vec::new();
     for (entrant, with_resident) in entrants {
         let stack = entrant.stack(&mut pki)?;
-        let batch = entrant.scenario.group.batch_size();
+        let batch = algorithms::group(entrant.scenario.group)?.batch_size();
         let measured = on_new_thread(|| peaks(&*stack, batch)).and_then(|mut both| {
             for side in [Side::Client, Side::Server] {
                 if *with_resident {

@@ -5,7 +5,7 @@ mod cpu;
 mod entrant;
 mod memory;
 mod rate;
-mod ratios;
+pub(crate) mod ratios;
 mod tables;
 pub(crate) mod worker;
 
@@ -14,13 +14,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::entrant::{Entrant, Implementation};
 pub(crate) use self::memory::count_allocations;
-pub(crate) use self::tables::sections;
-use crate::lab::flags::ScenarioArgs;
+pub(crate) use self::tables::tables;
+use crate::lab::name::Name;
 use crate::lab::pki::Pki;
+use crate::lab::plan::{Plan, PlanArgs};
 use crate::lab::scenario::{Mode, Scenario};
 use crate::lab::{self, Failures, catalog};
 use crate::{machine, output};
@@ -28,8 +29,9 @@ use crate::{machine, output};
 /// Measure CPU time, throughput and memory of each side, beside stock rustls
 ///
 /// Every implementation gets the same chain, group and cipher suite, with tickets off. Times are
-/// means of the thread's CPU time, so that pool refills and the retries of ML-DSA signing count. A handshake that fails or
-/// ends in another mode is counted, never timed, and makes the command fail.
+/// means of the thread's CPU time, so that pool refills and the retries of ML-DSA signing count.
+/// Brackets and ± give 95% confidence intervals. A handshake that fails or ends in another mode is
+/// counted, never timed, and makes the command fail.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kemtls-bench handshake --quick\n  \
     kemtls-bench handshake --only cpu --mode kemtls,kemtls-pdk --group MLKEM768")]
@@ -47,7 +49,7 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    scenario: ScenarioArgs,
+    plans: PlanArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -63,7 +65,7 @@ pub(crate) enum Part {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let chosen = args.scenario.chosen();
+    let chosen = args.plans.chosen()?.as_deref().map(Plan::scenarios);
     machine::announce();
     let mut run = Run::new(chosen, args.quick, args.warm)?;
     for &part in Part::value_variants() {
@@ -74,28 +76,43 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     if args.json {
         output::write(&(serde_json::to_string_pretty(&run.rows)? + "\n"))?;
     } else {
-        let text = sections(&run.rows).into_iter().map(|s| s.markdown(2));
+        let text = tables(&run.rows)
+            .into_iter()
+            .filter(|t| !t.rows.is_empty())
+            .map(|t| t.markdown(2));
         output::write(&text.collect::<Vec<_>>().join("\n"))?;
     }
-    run.ensure_none_failed()
+    ensure_none_failed(&run.rows)
+}
+
+pub(crate) fn ensure_none_failed(rows: &[Row]) -> Result<()> {
+    lab::ensure_none_failed(
+        rows.iter()
+            .map(|row| (&row.entrant.scenario, &row.failures)),
+    )
 }
 
 /// One implementation in one scenario. What was not measured is null.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Row {
     #[serde(flatten)]
     pub(crate) entrant: Entrant,
     /// The ML-KEM back end of all figures but `connections_per_second`.
-    backend: &'static str,
+    backend: Name,
     #[serde(flatten)]
     pub(crate) cpu: cpu::Cpu,
     /// By ML-KEM back end.
     connections_per_second: BTreeMap<String, f64>,
+    /// The half-widths of their intervals.
+    #[serde(default)]
+    connections_per_second_error: BTreeMap<String, f64>,
     bulk_mb_per_s: Option<f64>,
+    bulk_mb_per_s_low: Option<f64>,
+    bulk_mb_per_s_high: Option<f64>,
     server_memory: Option<memory::Footprint>,
     client_memory: Option<memory::Footprint>,
     #[serde(flatten)]
-    failures: Failures,
+    pub(crate) failures: Failures,
 }
 
 /// The rows, as the measurements fill them in.
@@ -108,7 +125,7 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn new(chosen: Option<Vec<Scenario>>, quick: bool, warm: bool) -> Result<Self> {
-        let backend = kem_suite::mlkem_backend()?;
+        let backend = Name(kem_suite::mlkem_backend()?);
         let is_standard = chosen.is_none();
         let scenarios = chosen.unwrap_or_else(|| catalog::handshake(quick));
         let entrants = scenarios.iter().flat_map(|scenario| {
@@ -120,7 +137,10 @@ impl Run {
             backend,
             cpu: cpu::Cpu::default(),
             connections_per_second: BTreeMap::new(),
+            connections_per_second_error: BTreeMap::new(),
             bulk_mb_per_s: None,
+            bulk_mb_per_s_low: None,
+            bulk_mb_per_s_high: None,
             server_memory: None,
             client_memory: None,
             failures: Failures::default(),
@@ -140,11 +160,6 @@ impl Run {
             Part::Memory => self.measure_memory(),
             Part::Rate => self.measure_rate(),
         }
-    }
-
-    pub(crate) fn ensure_none_failed(&self) -> Result<()> {
-        let rows = self.rows.iter();
-        lab::ensure_none_failed(rows.map(|row| (&row.entrant.scenario, &row.failures)))
     }
 
     /// The time to spend on each row.
@@ -177,7 +192,10 @@ impl Run {
             .iter_mut()
             .zip(bulk::measure(&entrants, budget, &mut self.pki)?)
         {
-            row.bulk_mb_per_s = result.inspect_err(|why| row.failures.record(why)).ok();
+            let rate = result.inspect_err(|why| row.failures.record(why)).ok();
+            row.bulk_mb_per_s = rate.map(|rate| rate.value);
+            row.bulk_mb_per_s_low = rate.and_then(|rate| rate.low);
+            row.bulk_mb_per_s_high = rate.and_then(|rate| rate.high);
         }
         Ok(())
     }
@@ -200,7 +218,7 @@ impl Run {
         let is_wanted = |row: &Row, backend| {
             let Entrant { scenario, .. } = row.entrant;
             let compares_groups = scenario.mode == Mode::Kemtls && !scenario.mutual;
-            row.backend == backend || compares_groups || !is_standard
+            row.backend.0 == backend || compares_groups || !is_standard
         };
         let by_backend = Vec::from_iter(machine::backends()?.iter().map(|backend| {
             let rows = self
@@ -213,8 +231,9 @@ impl Run {
         for (&(backend, _), results) in by_backend.iter().zip(results) {
             let rows = self.rows.iter_mut().filter(|row| is_wanted(row, backend));
             for (row, result) in rows.zip(results) {
-                let figure = result.per_second.map(|rate| (backend.to_owned(), rate));
-                row.connections_per_second.extend(figure);
+                let named = |figure: Option<f64>| Some((backend.to_owned(), figure?.round()));
+                row.connections_per_second.extend(named(result.per_second));
+                row.connections_per_second_error.extend(named(result.error));
                 row.failures.add(result.failures);
             }
         }

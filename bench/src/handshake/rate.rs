@@ -12,9 +12,12 @@ use serde::{Deserialize, Serialize};
 use socket2::SockRef;
 
 use super::Entrant;
+use crate::lab::Failures;
 use crate::lab::endpoint::Stack;
+use crate::lab::models::pace::{self, Pace};
+use crate::lab::over_tcp::{Exchange, Milestones};
 use crate::lab::pki::Pki;
-use crate::lab::{Failures, over_tcp};
+use crate::stats::Estimate;
 
 /// How long one entrant has the machine at a time.
 const SLICE: Duration = Duration::from_millis(25);
@@ -25,13 +28,15 @@ const MAX_CORES: usize = 8;
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Outcome {
     pub(super) per_second: Option<f64>,
+    /// The half-width of its interval.
+    pub(super) error: Option<f64>,
     pub(super) failures: Failures,
 }
 
 #[derive(Clone, Default)]
 struct Tally {
-    connections: usize,
-    time: Duration,
+    /// The connections of each slice, and their seconds.
+    slices: Vec<(f64, f64)>,
     failures: Failures,
 }
 
@@ -66,12 +71,16 @@ pub(super) fn measure(
     });
     let outcome = |index: usize| {
         let mut outcome = Outcome::default();
+        let mut slices = vec![(0.0, 0.0); tallies[0][index].slices.len()];
         for tally in tallies.iter().map(|pair| &pair[index]) {
             outcome.failures.add(tally.failures.clone());
-            if tally.connections > 0 {
-                let rate = tally.connections as f64 / tally.time.as_secs_f64();
-                *outcome.per_second.get_or_insert(0.0) += rate.round();
+            for (sum, (connections, seconds)) in slices.iter_mut().zip(&tally.slices) {
+                *sum = (sum.0 + connections, sum.1 + seconds / pairs as f64);
             }
+        }
+        if let Some(rate) = Estimate::ratio_of_means(&slices) {
+            outcome.per_second = Some(rate.value);
+            outcome.error = rate.high.map(|high| high - rate.value);
         }
         outcome
     };
@@ -115,6 +124,7 @@ impl Load {
 
     /// One client and its server. They last through all slices, and so does the client's key pool.
     fn run(&self, address: SocketAddr, listener: &TcpListener) -> Vec<Tally> {
+        pace::set(Pace::Spin);
         let mut tallies = vec![Tally::default(); self.stacks.len()];
         std::thread::scope(|scope| {
             scope.spawn(|| self.serve(listener));
@@ -131,12 +141,14 @@ impl Load {
     }
 
     fn serve(&self, listener: &TcpListener) {
+        pace::set(Pace::Spin);
         for socket in listener.incoming() {
             let Some((_, stack)) = self.turn() else {
                 return;
             };
             // The client gets no response from a server that fails, and counts that.
-            let _ = socket.map(|socket| over_tcp::respond(stack, &socket));
+            let mut reached = Milestones::default();
+            let _ = socket.map(|socket| Exchange::PLAIN.respond(stack, &socket, &mut reached));
         }
     }
 }
@@ -144,17 +156,18 @@ impl Load {
 impl Tally {
     fn run_slice(&mut self, stack: &dyn Stack, address: SocketAddr) {
         let end = Instant::now() + SLICE;
+        let (mut connections, mut time) = (0.0, Duration::ZERO);
         loop {
             let start = Instant::now();
             match connect(stack, address) {
                 Ok(()) => {
-                    self.connections += 1;
-                    self.time += start.elapsed();
+                    connections += 1.0;
+                    time += start.elapsed();
                 }
                 Err(error) => self.failures.record(&error),
             }
             if Instant::now() >= end {
-                return;
+                return self.slices.push((connections, time.as_secs_f64()));
             }
         }
     }
@@ -164,5 +177,5 @@ fn connect(stack: &dyn Stack, address: SocketAddr) -> Result<()> {
     let socket = TcpStream::connect(address)?;
     // Closing with a reset leaves nothing in TIME_WAIT, so the ports never run out.
     SockRef::from(&socket).set_linger(Some(Duration::ZERO))?;
-    over_tcp::request(stack, &socket).map(drop)
+    Exchange::PLAIN.request(stack, &socket, &mut Milestones::default())
 }

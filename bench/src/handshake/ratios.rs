@@ -1,37 +1,58 @@
 //! The main comparisons, from the rows of one run.
 
+use kemtls_core::Side;
 use serde::Serialize;
 
 use super::Implementation::{Ours, Rustls, RustlsKemSuite};
-use super::memory::Footprint;
 use super::{Entrant, Implementation, Row};
 use crate::lab::catalog::{ECDSA_LEAF, HYBRID, LEVEL_1, WEB};
+use crate::lab::flags::distinct;
 use crate::lab::scenario::Mode::{Kemtls, KemtlsPdk, Resumed, Tls13, Tls13Cached};
 use crate::lab::scenario::Scenario;
 use crate::lab::{cell, published};
 use crate::output::{self, Align};
+use crate::stats::{Estimate, Figures};
 
 #[derive(Serialize)]
 pub(super) struct Ratio {
     figure: &'static str,
     of: String,
     against: String,
-    ratio: f64,
+    #[serde(skip)]
+    ratio: Estimate,
     published: Option<f64>,
 }
 
-type Figure = (&'static str, fn(&Row) -> Option<f64>);
+/// Its name in the table, its field, and its value in each turn.
+pub(crate) type Figure = (&'static str, &'static str, fn(&Row) -> Vec<f64>);
 
-const SERVER: Figure = ("server CPU", |row| row.cpu.server_us);
-const CLIENT: Figure = ("client CPU", |row| row.cpu.client_us);
-const SERVER_PUBLIC_KEY: Figure = ("server public-key time", |row| row.cpu.server_public_key_us);
-const BULK: Figure = ("throughput", |row| row.bulk_mb_per_s);
-const IDLE_SERVER: Figure = ("idle server heap", |row| idle(row.server_memory?));
-const IDLE_CLIENT: Figure = ("idle client heap", |row| idle(row.client_memory?));
+pub(crate) const SERVER: Figure = ("server CPU", "server_us", |row| {
+    of_side(&row.cpu.turns_us, Side::Server)
+});
+pub(crate) const CLIENT: Figure = ("client CPU", "client_us", |row| {
+    of_side(&row.cpu.turns_us, Side::Client)
+});
+const SERVER_PUBLIC_KEY: Figure = ("server public-key time", "server_public_key_us", |row| {
+    of_side(&row.cpu.public_key_turns_us, Side::Server)
+});
+const BULK: Figure = ("throughput", "bulk_mb_per_s", |_| Vec::new());
+// The heap is counted exactly, while the resident size is an estimate.
+const IDLE_SERVER: Figure = ("idle server heap", "server_memory.idle_heap", |_| {
+    Vec::new()
+});
+const IDLE_CLIENT: Figure = ("idle client heap", "client_memory.idle_heap", |_| {
+    Vec::new()
+});
 
-/// The heap is counted exactly, while the resident size is an estimate.
-fn idle(footprint: Footprint) -> Option<f64> {
-    Some(footprint.idle_heap as f64)
+fn of_side(turns: &[[f64; 2]], side: Side) -> Vec<f64> {
+    turns.iter().map(|turn| turn[side as usize]).collect()
+}
+
+/// Rows take their turns in the same rounds, so those are compared in pairs where they are known.
+pub(crate) fn ratio((_, field, turns): Figure, of: &Row, against: &Row) -> Option<Estimate> {
+    let pairs = Vec::from_iter(turns(of).into_iter().zip(turns(against)));
+    let whole = |row| Figures::of(row).get(field);
+    Estimate::ratio_of_means(&pairs).or_else(|| whole(of)?.over(whole(against)?))
 }
 
 fn by(implementation: Implementation, scenario: Scenario) -> Entrant {
@@ -64,6 +85,11 @@ pub(super) fn all(rows: &[Row]) -> Vec<Ratio> {
     pairs.push((ours(KemtlsPdk), ours(Tls13Cached)));
     pairs
         .extend([signed, WEB.long(Tls13)].map(|each| (by(RustlsKemSuite, each), by(Rustls, each))));
+    let cold = Vec::from_iter(rows.iter().map(|row| row.entrant).filter(is_ours_and_cold));
+    let scenarios = Vec::from_iter(cold.iter().map(|entrant| entrant.scenario));
+    for (&of, baseline) in cold.iter().zip(Scenario::baselines(&scenarios)) {
+        pairs.extend(baseline.map(|index| (of, cold[index])));
+    }
     for warm in rows
         .iter()
         .map(|row| row.entrant)
@@ -79,7 +105,7 @@ pub(super) fn all(rows: &[Row]) -> Vec<Ratio> {
     }
 
     let on_each_side = |(of, against)| [SERVER, CLIENT].map(|side| (side, of, against, None));
-    let mut comparisons = Vec::from_iter(pairs.into_iter().flat_map(on_each_side));
+    let mut comparisons = Vec::from_iter(distinct(pairs).into_iter().flat_map(on_each_side));
     let beside_rustls = |figure| (figure, ours(Kemtls), by(Rustls, signed), None);
     comparisons.extend([BULK, IDLE_SERVER, IDLE_CLIENT].map(beside_rustls));
     comparisons.push((
@@ -88,17 +114,21 @@ pub(super) fn all(rows: &[Row]) -> Vec<Ratio> {
         by(Ours, LEVEL_1.short(Tls13)),
         Some(1.0 - published::SERVER_SAVING_PERCENT / 100.0),
     ));
-    let compare = |((figure, read), of, against, published): (Figure, Entrant, Entrant, _)| {
-        let value = |entrant| read(rows.iter().find(|row| row.entrant == entrant)?);
+    let compare = |(figure, of, against, published): (Figure, Entrant, Entrant, _)| {
+        let row = |entrant| rows.iter().find(|row| row.entrant == entrant);
         Some(Ratio {
-            figure,
+            figure: figure.0,
             of: describe(&of),
             against: describe(&against),
-            ratio: value(of)? / value(against)?,
+            ratio: ratio(figure, row(of)?, row(against)?)?,
             published,
         })
     };
     comparisons.into_iter().filter_map(compare).collect()
+}
+
+pub(crate) fn is_ours_and_cold(entrant: &Entrant) -> bool {
+    entrant.implementation == Ours && !entrant.scenario.warm
 }
 
 fn describe(entrant: &Entrant) -> String {
@@ -119,7 +149,7 @@ impl output::Row for Ratio {
             self.figure.into(),
             self.of.clone(),
             self.against.clone(),
-            cell(Some(self.ratio), 3),
+            self.ratio.cell(3),
             cell(self.published, 2),
         ]
     }

@@ -4,30 +4,38 @@ use serde::Serialize;
 
 use super::{Row, ratios};
 use crate::lab::{cell, count_cell};
-use crate::output::{self, Align, Section};
+use crate::output::{self, Align, Table};
+use crate::stats::Figures;
 
-/// The tables that have any rows.
-pub(crate) fn sections(rows: &[Row]) -> Vec<Section> {
+pub(crate) fn tables(rows: &[Row]) -> Vec<Table> {
     let having = |has: fn(&Row) -> bool| rows.iter().filter(move |row| has(row));
     let cpu = having(|row| row.cpu.handshakes > 0 || row.failures.failures > 0).map(CpuRow);
     let rate = having(|row| !row.connections_per_second.is_empty()).map(RateRow);
     let bulk = having(|row| row.bulk_mb_per_s.is_some()).map(BulkRow);
     let memory = having(|row| row.server_memory.is_some()).map(MemoryRow);
-    let mut sections = vec![
-        Section::new("CPU time of a handshake, in µs", &Vec::from_iter(cpu)),
-        Section::new(
+    vec![
+        Table::new(
+            "cpu",
+            "CPU time of a handshake, in µs",
+            &Vec::from_iter(cpu),
+        ),
+        Table::new(
+            "rate",
             "Connections per second over loopback, by ML-KEM back end",
             &Vec::from_iter(rate),
         ),
-        Section::new(
+        Table::new(
+            "memory",
             "Peak memory of a connection, in bytes",
             &Vec::from_iter(memory),
         ),
-        Section::new("Established connections", &Vec::from_iter(bulk)),
-        Section::new("Ratios", &ratios::all(rows)),
-    ];
-    sections.retain(|section| !section.cells.is_empty());
-    sections
+        Table::new("bulk", "Established connections", &Vec::from_iter(bulk)),
+        Table::new("ratios", "Ratios", &ratios::all(rows)),
+    ]
+}
+
+fn rate(row: &Row, backend: &str) -> String {
+    Figures::of(row).cell(&format!("connections_per_second.{backend}"), 0)
 }
 
 /// Defines a view of a [`Row`]: the entrant's columns, then these.
@@ -38,6 +46,7 @@ macro_rules! view {
 
         impl output::Row for $name<'_> {
             const COLUMNS: &'static [(&'static str, Align)] = &[
+                ("label", Align::Left),
                 ("mode", Align::Left),
                 ("group", Align::Left),
                 ("leaf", Align::Left),
@@ -65,10 +74,10 @@ view!(CpuRow, |row|
 );
 
 view!(RateRow, |row|
-    "avx512": cell(row.connections_per_second.get("avx512").copied(), 0),
-    "avx512-base": cell(row.connections_per_second.get("avx512-base").copied(), 0),
-    "avx2": cell(row.connections_per_second.get("avx2").copied(), 0),
-    "portable": cell(row.connections_per_second.get("portable").copied(), 0),
+    "avx512": rate(row, "avx512"),
+    "avx512-base": rate(row, "avx512-base"),
+    "avx2": rate(row, "avx2"),
+    "portable": rate(row, "portable"),
 );
 
 view!(MemoryRow, |row|
@@ -81,7 +90,7 @@ view!(MemoryRow, |row|
 );
 
 view!(BulkRow, |row|
-    "MB/s": cell(row.bulk_mb_per_s, 0),
+    "MB/s": Figures::of(row).cell("bulk_mb_per_s", 0),
     "idle server: heap bytes": count_cell(row.server_memory.map(|m| m.idle_heap)),
     "resident": count_cell(row.server_memory.and_then(|m| m.idle_resident)),
     "idle client: heap bytes": count_cell(row.client_memory.map(|m| m.idle_heap)),

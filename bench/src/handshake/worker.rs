@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Entrant, memory, rate};
+use crate::lab::models;
 use crate::output;
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +56,7 @@ impl Worker {
             .stdout(Stdio::piped())
             .spawn();
         let mut worker = Self(child.context("cannot start a second kemtls-bench process")?);
-        worker.tell(&serde_json::to_string(job)?);
+        worker.tell(&serde_json::to_string(&(models::of_user(), job))?);
         Ok(worker)
     }
 
@@ -87,11 +88,13 @@ impl Worker {
 pub(crate) fn run() -> Result<()> {
     let mut lines = std::io::stdin().lock().lines().map_while(Result::ok);
     let job = serde_json::from_str(&lines.next().unwrap_or_default());
+    let (models, job) = job.context("cannot read the job")?;
+    models::install(models);
     let turns = std::iter::from_fn(|| {
         output::write("\n").ok()?;
         lines.next()?.parse().ok()
     });
-    output::write(&match job.context("cannot read the job")? {
+    output::write(&match job {
         Job::Memory(entrants) => serde_json::to_string(&memory::measure(&entrants)?)?,
         Job::Rate(entrants) => serde_json::to_string(&rate::measure(&entrants, turns)?)?,
     })

@@ -9,13 +9,15 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use mlkem_avx512::{MlKem512, MlKem768, MlKem1024};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::inputs::Inputs;
-use crate::lab::{cell, rounded, wrong_usage};
+use crate::lab::name::Name;
+use crate::lab::wrong_usage;
 use crate::machine;
-use crate::measure::{self, Subject};
+use crate::measure::{self, Subject, Timing};
 use crate::output::{self, Align};
+use crate::stats::Figures;
 
 /// Time each KEM operation beside other implementations
 ///
@@ -81,10 +83,10 @@ struct Case<'a> {
     subject: Subject<'a>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Label {
     pub(crate) algorithm: String,
-    pub(crate) operation: &'static str,
+    pub(crate) operation: Name,
     pub(crate) implementation: String,
     /// How many operations one call of the subject does.
     #[serde(skip)]
@@ -94,29 +96,26 @@ pub(crate) struct Label {
     rivals: Option<(&'static str, &'static str)>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Row {
     #[serde(flatten)]
     pub(crate) label: Label,
-    /// The median.
-    pub(crate) ns: f64,
-    pub(crate) mean_ns: f64,
-    pub(crate) best_peer: Option<String>,
-    pub(crate) times_best_peer: Option<f64>,
-    pub(crate) times_oqs: Option<f64>,
+    best_peer: Option<String>,
+    /// Those of a [`Timing`], then `times_best_peer` and `times_oqs`.
+    #[serde(flatten)]
+    pub(crate) figures: Figures,
+    #[serde(skip)]
+    timing: Timing,
 }
 
 impl Row {
-    fn new(label: Label, timing: measure::Timing) -> Self {
-        let each = |ns: f64| (ns / label.per_call as f64).round();
-        let (ns, mean_ns) = (each(timing.median_ns), each(timing.mean_ns));
+    fn new(label: Label, timing: Timing) -> Self {
+        let timing = timing.each_of(label.per_call);
         Self {
             label,
-            ns,
-            mean_ns,
             best_peer: None,
-            times_best_peer: None,
-            times_oqs: None,
+            figures: timing.figures(),
+            timing,
         }
     }
 }
@@ -127,6 +126,7 @@ impl output::Row for Row {
         ("operation", Align::Left),
         ("implementation", Align::Left),
         ("ns", Align::Right),
+        ("cycles", Align::Right),
         ("× oqs", Align::Right),
         ("× best peer", Align::Right),
         ("best peer", Align::Left),
@@ -135,11 +135,12 @@ impl output::Row for Row {
     fn cells(&self) -> Vec<String> {
         vec![
             self.label.algorithm.clone(),
-            self.label.operation.to_owned(),
+            self.label.operation.to_string(),
             self.label.implementation.clone(),
-            self.ns.to_string(),
-            cell(self.times_oqs, 2),
-            cell(self.times_best_peer, 2),
+            self.figures.bare_cell("ns", 0),
+            self.figures.bare_cell("cycles", 0),
+            self.figures.cell("times_oqs", 2),
+            self.figures.cell("times_best_peer", 2),
             self.best_peer.clone().unwrap_or_default(),
         ]
     }
@@ -181,29 +182,22 @@ impl Label {
     fn is_peer_in(&self, (algorithm, operation): (&str, &str)) -> bool {
         !self.implementation.starts_with("ours")
             && self.algorithm == algorithm
-            && [operation, operation.trim_end_matches("-prepared")].contains(&self.operation)
+            && [operation, operation.trim_end_matches("-prepared")].contains(&self.operation.0)
     }
 }
 
 fn compare_with_peers(rows: &mut [Row]) {
     let all = rows.to_vec();
     for row in rows {
-        let Some(rivals) = row.label.rivals else {
-            continue;
-        };
-        let mut peers: Vec<&Row> = all
-            .iter()
-            .filter(|peer| peer.label.is_peer_in(rivals))
-            .collect();
-        peers.sort_by(|a, b| a.ns.total_cmp(&b.ns));
-        let ns = row.ns;
-        let ratio = |peer: &&Row| rounded(peer.ns / ns, 2);
+        let is_rival = |peer: &&Row| (row.label.rivals).is_some_and(|r| peer.label.is_peer_in(r));
+        let mut peers = Vec::from_iter(all.iter().filter(is_rival));
+        peers.sort_by(|a, b| a.timing.median_ns.total_cmp(&b.timing.median_ns));
         row.best_peer = peers.first().map(|peer| peer.label.implementation.clone());
-        row.times_best_peer = peers.first().map(ratio);
-        row.times_oqs = peers
-            .iter()
-            .find(|peer| peer.label.implementation == "oqs")
-            .map(ratio);
+        let oqs = peers.iter().find(|peer| peer.label.implementation == "oqs");
+        for (name, peer) in [("times_best_peer", peers.first()), ("times_oqs", oqs)] {
+            let ratio = peer.and_then(|peer| row.timing.times_as_fast_as(&peer.timing));
+            row.figures.set(name, ratio, 2);
+        }
     }
 }
 
@@ -267,7 +261,7 @@ impl<'a> Entrant<'a, '_> {
         let rival = rival.filter(|_| self.implementation.starts_with("ours"));
         let label = Label {
             algorithm: self.algorithm.clone(),
-            operation,
+            operation: Name(operation),
             implementation: self.implementation.clone(),
             per_call,
             rivals: rival.map(|operation| (self.inputs.algorithm, operation)),

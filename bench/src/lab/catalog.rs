@@ -1,37 +1,33 @@
 //! The scenarios of the standard tables.
 
-use kem_suite::{AuthKem, Error, Group, KeyAlgorithm, SignatureAlgorithm};
+use kem_suite::KeyAlgorithm;
 
+use super::name::Name;
 use super::scenario::Mode::{Kemtls, KemtlsPdk, Resumed, Tls13, Tls13Cached};
 use super::scenario::{Mode, Scenario};
 
 /// A group, with the KEM and the signature algorithm that go with it.
 #[derive(Clone, Copy)]
-pub(crate) struct Family(Group, AuthKem, SignatureAlgorithm);
+pub(crate) struct Family(&'static str, &'static str, &'static str);
 
-use {AuthKem as Kem, SignatureAlgorithm as Sig};
-pub(crate) const LEVEL_1: Family = Family(Group::MLKEM512, Kem::ML_KEM_512, Sig::ML_DSA_44);
-pub(crate) const LEVEL_3: Family = Family(Group::MLKEM768, Kem::ML_KEM_768, Sig::ML_DSA_65);
-pub(crate) const LEVEL_5: Family = Family(Group::MLKEM1024, Kem::ML_KEM_1024, Sig::ML_DSA_87);
+pub(crate) const LEVEL_1: Family = Family("MLKEM512", "ML-KEM-512", "ML-DSA-44");
+pub(crate) const LEVEL_3: Family = Family("MLKEM768", "ML-KEM-768", "ML-DSA-65");
+pub(crate) const LEVEL_5: Family = Family("MLKEM1024", "ML-KEM-1024", "ML-DSA-87");
 /// What the commands use by default.
-pub(crate) const HYBRID: Family = Family(Group::X25519MLKEM768, Kem::ML_KEM_768, Sig::ML_DSA_65);
-pub(crate) const ED25519: Family = Family(Group::X25519, Kem::X25519, Sig::ED25519);
-pub(crate) const RSA: Family = Family(Group::X25519, Kem::X25519, Sig::RSA_2048);
+pub(crate) const HYBRID: Family = Family("X25519MLKEM768", "ML-KEM-768", "ML-DSA-65");
+pub(crate) const ED25519: Family = Family("X25519", "X25519", "Ed25519");
+pub(crate) const RSA: Family = Family("X25519", "X25519", "RSA-2048");
 /// Post-quantum secrecy with classical authentication, as browsers have it.
-pub(crate) const WEB: Family = Family(Group::X25519MLKEM768, Kem::X25519, Sig::ECDSA_P256);
+pub(crate) const WEB: Family = Family("X25519MLKEM768", "X25519", "ECDSA-P256");
 /// The defaults, but for a classical leaf.
 pub(crate) const ECDSA_LEAF: Scenario = Scenario {
-    leaf: KeyAlgorithm::Signature(Sig::ECDSA_P256),
+    leaf: Name("ECDSA-P256"),
     ..HYBRID.long(Tls13)
 };
-const X_WING: Family = Family(Group::X25519MLKEM768, Kem::X_WING, Sig::ML_DSA_65);
-const COMPOSITE: Family = Family(
-    Group::X25519MLKEM768,
-    Kem::MLKEM768_X25519,
-    Sig::MLDSA65_ED25519,
-);
-const HQC: Family = Family(Group::HQC_1, Kem::ML_KEM_512, Sig::ML_DSA_44);
-const SNTRUP: Family = Family(Group::SNTRUP761, Kem::SNTRUP761, Sig::ML_DSA_44);
+const X_WING: Family = Family("X25519MLKEM768", "X-Wing", "ML-DSA-65");
+const COMPOSITE: Family = Family("X25519MLKEM768", "MLKEM768-X25519", "MLDSA65-Ed25519");
+const HQC: Family = Family("HQC-1", "ML-KEM-512", "ML-DSA-44");
+const SNTRUP: Family = Family("sntrup761", "sntrup761", "ML-DSA-44");
 
 impl Family {
     /// One-sided, with the intermediate omitted.
@@ -42,15 +38,8 @@ impl Family {
     /// One-sided, with the intermediate sent.
     pub(crate) const fn long(self, mode: Mode) -> Scenario {
         let Self(group, kem, signature) = self;
-        let leaf = match mode.is_signed() {
-            true => KeyAlgorithm::Signature(signature),
-            false => KeyAlgorithm::Kem(kem),
-        };
-        Scenario::new(mode, group, leaf, signature)
-    }
-
-    fn named(group: &str, kem: &str, signature: &str) -> Result<Self, Error> {
-        Ok(Self(group.parse()?, kem.parse()?, signature.parse()?))
+        let leaf = if mode.is_signed() { signature } else { kem };
+        Scenario::new(mode, Name(group), Name(leaf), Name(signature))
     }
 
     /// One-sided and mutual, with the intermediate omitted and, where that differs, sent.
@@ -86,31 +75,29 @@ pub(crate) fn sizes() -> Vec<Scenario> {
         COMPOSITE.long(Kemtls),
         HQC.short(Kemtls),
     ]);
-    match from_liboqs() {
-        Ok(more) => scenarios.extend(more),
+    match "Falcon-512".parse::<KeyAlgorithm>() {
+        Ok(_) => scenarios.extend(from_liboqs()),
         Err(why) => eprintln!("skipped the rows that need liboqs: {why}"),
     }
     scenarios
 }
 
-fn from_liboqs() -> Result<Vec<Scenario>, Error> {
-    let falcon = Family::named("MLKEM512", "ML-KEM-512", "Falcon-512")?;
-    let ntru_only = Family::named("sntrup761", "sntrup761", "Falcon-512")?;
+fn from_liboqs() -> Vec<Scenario> {
+    let falcon = Family("MLKEM512", "ML-KEM-512", "Falcon-512");
+    let ntru_only = Family("sntrup761", "sntrup761", "Falcon-512");
     let mut scenarios = Vec::new();
     for family in [falcon, ntru_only] {
         scenarios.extend(family.variations(&[Tls13, Kemtls]));
     }
     for group in ["FrodoKEM-640-AES", "BIKE-L1"] {
-        scenarios.push(Family::named(group, "ML-KEM-512", "ML-DSA-44")?.short(Kemtls));
+        scenarios.push(Family(group, "ML-KEM-512", "ML-DSA-44").short(Kemtls));
     }
-    let mayo = Family::named("MLKEM512", "ML-KEM-512", "MAYO-1")?;
     scenarios.push(Scenario {
-        root: "UOV-Ip-pkc".parse()?,
-        ..mayo.long(Kemtls)
+        root: Name("UOV-Ip-pkc"),
+        ..Family("MLKEM512", "ML-KEM-512", "MAYO-1").long(Kemtls)
     });
-    let mceliece = Family::named("MLKEM512", "Classic-McEliece-348864", "ML-DSA-44")?;
-    scenarios.push(mceliece.short(KemtlsPdk));
-    Ok(scenarios)
+    scenarios.push(Family("MLKEM512", "Classic-McEliece-348864", "ML-DSA-44").short(KemtlsPdk));
+    scenarios
 }
 
 pub(crate) fn handshake(quick: bool) -> Vec<Scenario> {
@@ -126,28 +113,28 @@ pub(crate) fn handshake(quick: bool) -> Vec<Scenario> {
     scenarios.extend([Tls13, Tls13Cached, Kemtls, KemtlsPdk].map(|mode| LEVEL_3.short(mode)));
     scenarios.extend([Tls13, Kemtls, KemtlsPdk].map(|mode| LEVEL_1.short(mode)));
     let with_group = |group| Scenario {
-        group,
+        group: Name(group),
         ..HYBRID.long(Kemtls)
     };
     scenarios.extend(
         [
-            Group::MLKEM768,
-            Group::MLKEM768_RH,
-            Group::MLKEM768_CH,
-            Group::SNTRUP761,
-            Group::X25519,
-            Group::SECP256R1,
+            "MLKEM768",
+            "MLKEM768-RH",
+            "MLKEM768-CH",
+            "sntrup761",
+            "X25519",
+            "secp256r1",
         ]
         .map(with_group),
     );
     if !quick {
         scenarios.extend(
             [
-                Group::SECP256R1MLKEM768,
-                Group::X25519MLKEM768_RH,
-                Group::SNTRUP653,
-                Group::SNTRUP857,
-                Group::X25519SNTRUP761,
+                "SecP256r1MLKEM768",
+                "X25519MLKEM768-RH",
+                "sntrup653",
+                "sntrup857",
+                "X25519sntrup761",
             ]
             .map(with_group),
         );

@@ -21,6 +21,14 @@ pub(crate) trait Endpoint {
     fn write(&mut self, data: &[u8]) -> Result<()>;
     /// Takes the application data that has arrived, which may be none.
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize>;
+    /// Takes the 0-RTT data that has arrived.
+    fn take_early_data(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+    /// The bytes sent so far without application data and tickets, if the implementation tells.
+    fn handshake_bytes_sent(&self) -> Option<usize> {
+        None
+    }
     fn can_write(&self) -> bool;
     /// Whether the peer's `Finished` has been verified.
     fn is_confirmed(&self) -> bool;

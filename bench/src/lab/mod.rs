@@ -1,16 +1,22 @@
 //! What every handshake benchmark shares: scenarios, certificates, and the two ends to run.
 
+pub(crate) mod algorithms;
 pub(crate) mod catalog;
 pub(crate) mod endpoint;
 pub(crate) mod flags;
 pub(crate) mod in_memory;
+pub(crate) mod models;
+pub(crate) mod name;
 pub(crate) mod ours;
 pub(crate) mod over_tcp;
 pub(crate) mod pki;
+pub(crate) mod plan;
 pub(crate) mod progress;
 pub(crate) mod published;
 pub(crate) mod scenario;
+pub(crate) mod scenario_file;
 pub(crate) mod stock;
+pub(crate) mod sweep;
 pub(crate) mod throwaway;
 
 use anyhow::{Result, bail};

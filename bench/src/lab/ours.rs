@@ -6,17 +6,20 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use kem_certs::Verifier;
 use kem_certs::pki_types::ServerName;
-use kem_suite::{KeyAlgorithm, SignatureAlgorithm};
+use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
 use kemtls_core::{
-    Authentication, CipherSuite, ClientConfig, Connection, ConnectionOptions, Event, ServerConfig,
-    Session, SessionStore, Side, Standing, StoredKey, TicketKeys,
+    Authentication, CipherSuite, ClientConfig, Connection, ConnectionOptions, Event, KeyLog,
+    KeyStore, KeyStoreError, OfferStatus, ReplayGuard, ServerConfig, Session, SessionStore, Side,
+    Standing, StoredKey, TicketKeys,
 };
-use kemtls_pdk::{KeyCache, Keyring, KnownKeys};
+use kemtls_pdk::{KeyCache, Keyring};
 
-use super::endpoint::{Endpoint, Stack};
+use super::algorithms;
+use super::endpoint::{Endpoint, REQUEST, Stack};
 use super::in_memory::{Unmetered, Wires};
-use super::pki::{self, Material, Pki};
-use super::scenario::{Fault, Mode, Scenario};
+use super::models::pace;
+use super::pki::{Material, Pki};
+use super::scenario::{Device, Mode, Scenario};
 
 const SUITE: CipherSuite = CipherSuite::Aes128GcmSha256;
 
@@ -24,15 +27,35 @@ type Watcher = Arc<dyn Fn(Side, &Event<'_>) + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Ours {
-    scenario: Scenario,
+    asked: Arc<Asked>,
+    server_name: ServerName<'static>,
     client: ClientConfig,
     server: ServerConfig,
     watcher: Option<Watcher>,
 }
 
+/// A scenario with its algorithms looked up.
+#[derive(Clone)]
+struct Asked {
+    scenario: Scenario,
+    /// What the handshake must end as.
+    mode: Mode,
+    group: Group,
+    leaf: KeyAlgorithm,
+    client_leaf: Option<KeyAlgorithm>,
+}
+
 impl Ours {
     pub(crate) fn new(scenario: &Scenario, pki: &mut Pki) -> Result<Self> {
-        Self::build(scenario, pki).with_context(|| format!("cannot set up {scenario}"))
+        Self::with_key_log(scenario, pki, None)
+    }
+
+    pub(crate) fn with_key_log(
+        scenario: &Scenario,
+        pki: &mut Pki,
+        key_log: Option<Arc<dyn KeyLog>>,
+    ) -> Result<Self> {
+        Self::build(scenario, pki, key_log).with_context(|| format!("cannot set up {scenario}"))
     }
 
     /// The same configurations, with each end's events handed to `watcher`.
@@ -46,23 +69,42 @@ impl Ours {
         }
     }
 
-    fn build(scenario: &Scenario, pki: &mut Pki) -> Result<Self> {
+    fn build(scenario: &Scenario, pki: &mut Pki, log: Option<Arc<dyn KeyLog>>) -> Result<Self> {
+        let leaf = algorithms::key(scenario.leaf)?;
+        let full = match leaf {
+            KeyAlgorithm::Kem(_) => Mode::Kemtls,
+            KeyAlgorithm::Signature(_) => Mode::Tls13,
+        };
+        let asked = Asked {
+            scenario: *scenario,
+            mode: if scenario.stale_key {
+                full
+            } else {
+                scenario.mode
+            },
+            group: algorithms::group(scenario.group)?,
+            leaf,
+            client_leaf: scenario.client_leaf.map(algorithms::key).transpose()?,
+        };
         let [truth, belief] = pki.material(scenario)?;
         let ours = Self {
-            scenario: *scenario,
-            client: client_config(scenario, &belief)?,
-            server: server_config(scenario, &truth)?,
+            server_name: truth.server_name.clone(),
+            client: asked.client_config(&belief, log)?,
+            server: asked.server_config(&truth)?,
+            asked: Arc::new(asked.clone()),
             watcher: None,
         };
         if scenario.key_cache || scenario.mode == Mode::Resumed {
             let mut first = ours.clone();
-            first.scenario.mode = match scenario.leaf {
-                KeyAlgorithm::Kem(_) => Mode::Kemtls,
-                KeyAlgorithm::Signature(_) => Mode::Tls13,
-            };
-            if scenario.inject.is_some() {
-                first.server = server_config(scenario, &belief)?;
+            if scenario.inject.is_some() || scenario.stale_key {
+                first.server = asked.server_config(&belief)?;
             }
+            let mut asked = Asked {
+                mode: full,
+                ..asked
+            };
+            asked.scenario.early_data = false;
+            first.asked = Arc::new(asked);
             let outcome = Wires::new().handshake(&first, &mut Unmetered);
             outcome.context("the first, full handshake failed")?;
         }
@@ -70,78 +112,112 @@ impl Ours {
     }
 }
 
-/// Each end lists what it does by default, and the scenario's research algorithms besides.
-fn leaf_algorithms(scenario: &Scenario) -> impl Iterator<Item = KeyAlgorithm> {
-    let standard = KeyAlgorithm::all()
-        .into_iter()
-        .filter(|each| each.is_standard_leaf());
-    standard.chain([scenario.leaf])
-}
-
-fn verifier(scenario: &Scenario, material: &Material) -> Result<Verifier> {
-    let mut algorithms = SignatureAlgorithm::all();
-    algorithms.retain(|&each| each.is_standard() || each == scenario.ca || each == scenario.root);
-    let mut builder = Verifier::builder().roots([material.anchor.clone()]);
-    if !scenario.warm {
-        builder = builder.cache_size(0);
+impl Asked {
+    /// Each end lists what it does by default, and the scenario's research algorithms besides.
+    fn leaf_algorithms(&self) -> impl Iterator<Item = KeyAlgorithm> {
+        let all = KeyAlgorithm::all().into_iter();
+        let standard = all.filter(|each| each.is_standard_leaf());
+        standard.chain([self.leaf]).chain(self.client_leaf)
     }
-    Ok(builder.signature_algorithms(algorithms).build()?)
-}
 
-fn client_config(scenario: &Scenario, material: &Material) -> Result<ClientConfig> {
-    let mut builder = ClientConfig::builder()
-        .groups([scenario.group])
-        .cipher_suites([SUITE])
-        .peer_algorithms(leaf_algorithms(scenario))
-        .verifier(verifier(scenario, material)?)
-        // The scenario alone says what is sent.
-        .announce_intermediates(false)
-        .authentication(match scenario.leaf {
-            KeyAlgorithm::Kem(_) => Authentication::Kem,
-            KeyAlgorithm::Signature(_) => Authentication::Signature,
-        });
-    if let Some(credential) = &material.client {
-        builder = builder.credential(credential.clone());
-    }
-    builder = match scenario.mode {
-        Mode::Tls13 | Mode::Kemtls => builder,
-        Mode::Tls13Cached => {
-            let server = material.server.as_ref().context("there is no chain")?;
-            builder.cached_chain(server.chain().to_vec())
+    fn verifier(&self, material: &Material) -> Result<Verifier> {
+        let mut algorithms = SignatureAlgorithm::all();
+        algorithms.retain(|each| each.is_standard() || material.signers.contains(each));
+        let mut builder = Verifier::builder().roots(material.anchors.clone());
+        if !self.scenario.warm {
+            builder = builder.cache_size(0);
         }
-        Mode::KemtlsPdk if scenario.key_cache => builder.key_store(Arc::new(KeyCache::in_memory())),
-        Mode::KemtlsPdk => {
-            let standing = match scenario.inject {
-                Some(Fault::StaleKey) => Standing::Hint,
-                _ => Standing::Pin,
-            };
-            let key = StoredKey::from_key(standing, material.server_key.public_key().clone());
-            builder.key_store(Arc::new(KnownKeys::new().for_every_name(key)))
+        Ok(builder.signature_algorithms(algorithms).build()?)
+    }
+
+    fn client_config(
+        &self,
+        material: &Material,
+        key_log: Option<Arc<dyn KeyLog>>,
+    ) -> Result<ClientConfig> {
+        let scenario = &self.scenario;
+        let mut guesses = [Group::X25519, Group::SECP256R1].into_iter();
+        let wrong_guess = guesses.find(|&guess| scenario.retry && guess != self.group);
+        let mut builder = ClientConfig::builder()
+            .groups(wrong_guess.into_iter().chain([self.group]))
+            .cipher_suites([SUITE])
+            .peer_algorithms(self.leaf_algorithms())
+            .verifier(self.verifier(material)?)
+            // The scenario alone says what is sent.
+            .announce_intermediates(false)
+            .authentication(match self.leaf {
+                KeyAlgorithm::Kem(_) => Authentication::Kem,
+                KeyAlgorithm::Signature(_) => Authentication::Signature,
+            });
+        if let Some(credential) = &material.client {
+            builder = builder.credential(credential.clone());
         }
-        Mode::Resumed => builder.sessions(Arc::new(FirstTicket::default())),
-    };
-    Ok(builder.build()?)
+        if let Some(key_log) = key_log {
+            builder = builder.key_log(key_log);
+        }
+        builder = match scenario.mode {
+            Mode::Tls13 | Mode::Kemtls => builder,
+            Mode::Tls13Cached => {
+                let server = material.server.as_ref().context("there is no chain")?;
+                builder.cached_chain(server.chain().to_vec())
+            }
+            Mode::KemtlsPdk if scenario.key_cache => {
+                builder.key_store(Arc::new(KeyCache::in_memory()))
+            }
+            Mode::KemtlsPdk => {
+                let standing = match scenario.is_stale() {
+                    true => Standing::Hint,
+                    false => Standing::Pin,
+                };
+                let key = StoredKey::from_key(standing, material.server_key.public_key().clone());
+                builder.key_store(Arc::new(OneKey(key)))
+            }
+            Mode::Resumed => builder.sessions(Arc::new(FirstTicket::default())),
+        };
+        Ok(builder.build()?)
+    }
+
+    fn server_config(&self, material: &Material) -> Result<ServerConfig> {
+        let mut builder = ServerConfig::builder()
+            .groups([self.group])
+            .cipher_suites([SUITE])
+            .announce_intermediates(false)
+            .peer_algorithms(self.leaf_algorithms());
+        builder = match &material.server {
+            Some(credential) => builder.credential(credential.clone()),
+            None => builder.pdk_keys(Arc::new(
+                Keyring::new().with_key(material.server_key.clone()),
+            )),
+        };
+        if self.scenario.mutual {
+            builder = builder.require_client_certificate(self.verifier(material)?);
+        }
+        if self.scenario.mode == Mode::Resumed {
+            builder = builder.tickets(TicketKeys::rotating());
+        }
+        if self.scenario.early_data {
+            builder = builder.early_data(Arc::new(NoReplays));
+        }
+        Ok(builder.build()?)
+    }
 }
 
-fn server_config(scenario: &Scenario, material: &Material) -> Result<ServerConfig> {
-    let mut builder = ServerConfig::builder()
-        .groups([scenario.group])
-        .cipher_suites([SUITE])
-        .announce_intermediates(false)
-        .peer_algorithms(leaf_algorithms(scenario));
-    builder = match &material.server {
-        Some(credential) => builder.credential(credential.clone()),
-        None => builder.pdk_keys(Arc::new(
-            Keyring::new().with_key(material.server_key.clone()),
-        )),
-    };
-    if scenario.mutual {
-        builder = builder.require_client_certificate(verifier(scenario, material)?);
+/// Never forgets its key, so that every connection finds a stale one stale.
+struct OneKey(StoredKey);
+
+impl KeyStore for OneKey {
+    fn get(&self, _: &ServerName<'_>, _: SystemTime) -> Result<Option<StoredKey>, KeyStoreError> {
+        Ok(Some(self.0.clone()))
     }
-    if scenario.mode == Mode::Resumed {
-        builder = builder.tickets(TicketKeys::rotating());
+}
+
+/// Nobody replays here, and a real guard would decline a flight that a slow link has delayed.
+struct NoReplays;
+
+impl ReplayGuard for NoReplays {
+    fn admit(&self, _: &[u8], _: SystemTime, _: SystemTime) -> bool {
+        true
     }
-    Ok(builder.build()?)
 }
 
 /// Hands one ticket to every connection, so that any number can resume side by side.
@@ -164,20 +240,36 @@ impl Stack for Ours {
         if let Some(watcher) = self.watcher.clone() {
             options = options.observer(move |event: &Event<'_>| watcher(side, event));
         }
+        self.asked.charge(side);
         let connection = match side {
             Side::Client => {
-                Connection::client(&self.client, pki::server_name(), options, SystemTime::now())?
+                if self.asked.scenario.early_data {
+                    options = options.early_data(REQUEST);
+                }
+                let name = self.server_name.clone();
+                Connection::client(&self.client, name, options, SystemTime::now())?
             }
             Side::Server => Connection::server(&self.server, options),
         };
-        Ok(Box::new(End(connection, self.scenario)))
+        Ok(Box::new(End(connection, self.asked.clone())))
     }
 }
 
-struct End(Connection, Scenario);
+impl Asked {
+    /// Decides whether the modelled operations that `side` is about to do take their time.
+    fn charge(&self, side: Side) {
+        pace::waive(matches!(
+            (self.scenario.device, side),
+            (Some(Device::Client), Side::Server) | (Some(Device::Server), Side::Client)
+        ));
+    }
+}
+
+struct End(Connection, Arc<Asked>);
 
 impl Endpoint for End {
     fn receive(&mut self, bytes: &[u8]) -> Result<()> {
+        self.1.charge(self.0.side());
         Ok(self.0.receive(bytes, SystemTime::now())?)
     }
 
@@ -194,6 +286,14 @@ impl Endpoint for End {
 
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         Ok(self.0.read(buffer))
+    }
+
+    fn take_early_data(&mut self) -> Vec<u8> {
+        self.0.take_early_data()
+    }
+
+    fn handshake_bytes_sent(&self) -> Option<usize> {
+        Some(self.0.summary().handshake_bytes_sent())
     }
 
     fn can_write(&self) -> bool {
@@ -216,9 +316,10 @@ impl Endpoint for End {
         );
         ensure!(
             summary.group() == Some(asked.group)
-                && !summary.hello_retry()
+                && summary.hello_retry() == asked.scenario.retry
+                && (summary.early_data() == OfferStatus::Accepted) == asked.scenario.early_data
                 && summary.server_algorithm() == Some(asked.leaf)
-                && summary.client_algorithm() == asked.client_leaf(),
+                && summary.client_algorithm() == asked.client_leaf,
             "the handshake is not the one asked for: {summary:?}"
         );
         Ok(())

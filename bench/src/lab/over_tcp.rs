@@ -1,82 +1,155 @@
 //! A handshake, a request and its response, over a blocking socket.
 
-use std::io::{Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use kemtls_core::Side;
 
 use super::endpoint::{Endpoint, REQUEST, RESPONSE, Stack};
+use super::in_memory::RECORD;
 
-/// How long either end waits for its peer's next byte.
+/// How long an end waits for its peer's next byte, unless it has a deadline.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
-/// When a client got how far.
+/// What the applications do. Both ends are given the same.
+#[derive(Clone, Copy)]
+pub(crate) struct Exchange {
+    pub(crate) response_bytes: usize,
+    /// Whether the server answers without a request.
+    pub(crate) server_first: bool,
+    /// Whether the request is in the client's first flight.
+    pub(crate) early_data: bool,
+    pub(crate) deadline: Option<Instant>,
+}
+
+/// When an end got how far. It is filled in as far as the end gets.
+#[derive(Default)]
 pub(crate) struct Milestones {
-    pub(crate) request_sent: Instant,
-    /// It had verified the server's `Finished`.
-    pub(crate) authenticated: Instant,
-    pub(crate) response_received: Instant,
+    /// It could send its request or response.
+    pub(crate) ready: Option<Instant>,
+    /// It had verified the peer's `Finished`.
+    pub(crate) confirmed: Option<Instant>,
+    pub(crate) response_received: Option<Instant>,
 }
 
-/// Asks as early as the handshake allows, and waits for the response.
-pub(crate) fn request(stack: &dyn Stack, socket: &TcpStream) -> Result<Milestones> {
-    let mut client = Driver::new(stack, Side::Client, socket)?;
-    while !client.end.can_write() {
-        client.take_turn()?;
+/// Whether an end only ran out of time.
+pub(crate) fn is_timeout(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref().map(io::Error::kind);
+    matches!(kind, Some(ErrorKind::TimedOut | ErrorKind::WouldBlock))
+}
+
+impl Exchange {
+    pub(crate) const PLAIN: Self = Self {
+        response_bytes: RESPONSE.len(),
+        server_first: false,
+        early_data: false,
+        deadline: None,
+    };
+
+    /// Asks as early as the handshake allows, and waits for the response.
+    pub(crate) fn request(
+        &self,
+        stack: &dyn Stack,
+        socket: &TcpStream,
+        reached: &mut Milestones,
+    ) -> Result<()> {
+        let mut client = Driver::new(stack, Side::Client, socket, self.deadline, reached)?;
+        while !self.early_data && !client.end.can_write() {
+            client.take_turn()?;
+        }
+        if !self.early_data && !self.server_first {
+            client.end.write(REQUEST)?;
+        }
+        // It leaves in the next write, with whatever is left of the handshake.
+        client.reached.ready = Some(Instant::now());
+        client.expect(RESPONSE, self.response_bytes)?;
+        client.reached.response_received = Some(Instant::now());
+        client.flush()?;
+        client.end.check_outcome()
     }
-    client.end.write(REQUEST)?;
-    // It leaves in the next write, with whatever is left of the handshake.
-    let request_sent = Instant::now();
-    client.expect(RESPONSE)?;
-    let response_received = Instant::now();
-    client.end.check_outcome()?;
-    Ok(Milestones {
-        request_sent,
-        authenticated: client.confirmed_at.context("the server is unconfirmed")?,
-        response_received,
-    })
-}
 
-/// Waits for the request, and answers it.
-pub(crate) fn respond(stack: &dyn Stack, socket: &TcpStream) -> Result<()> {
-    let mut server = Driver::new(stack, Side::Server, socket)?;
-    server.expect(REQUEST)?;
-    server.end.check_outcome()?;
-    server.end.write(RESPONSE)?;
-    server.flush()
+    /// Answers as early as the handshake allows, and waits for the handshake's end.
+    pub(crate) fn respond(
+        &self,
+        stack: &dyn Stack,
+        socket: &TcpStream,
+        reached: &mut Milestones,
+    ) -> Result<()> {
+        let mut server = Driver::new(stack, Side::Server, socket, self.deadline, reached)?;
+        let mut early = Vec::new();
+        while !server.end.can_write() || (self.early_data && !self.server_first && early != REQUEST)
+        {
+            server.take_turn()?;
+            early.extend(server.end.take_early_data());
+        }
+        if !self.early_data && !self.server_first {
+            server.expect(REQUEST, REQUEST.len())?;
+        }
+        server.send(RESPONSE, self.response_bytes)?;
+        while !server.end.is_confirmed() {
+            server.take_turn()?;
+        }
+        server.flush()?;
+        server.end.check_outcome()
+    }
 }
 
 struct Driver<'a> {
     end: Box<dyn Endpoint>,
     socket: &'a TcpStream,
+    deadline: Option<Instant>,
     outgoing: Vec<u8>,
-    confirmed_at: Option<Instant>,
+    reached: &'a mut Milestones,
 }
 
 impl<'a> Driver<'a> {
-    fn new(stack: &dyn Stack, side: Side, socket: &'a TcpStream) -> Result<Self> {
+    fn new(
+        stack: &dyn Stack,
+        side: Side,
+        socket: &'a TcpStream,
+        deadline: Option<Instant>,
+        reached: &'a mut Milestones,
+    ) -> Result<Self> {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(PATIENCE))?;
         Ok(Self {
             end: stack.start(side)?,
             socket,
+            deadline,
             outgoing: Vec::new(),
-            confirmed_at: None,
+            reached,
         })
+    }
+
+    fn keep_to_deadline(&self) -> io::Result<()> {
+        let Some(deadline) = self.deadline else {
+            return Ok(());
+        };
+        let left = deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            return Err(ErrorKind::TimedOut.into());
+        }
+        self.socket.set_read_timeout(Some(left))?;
+        self.socket.set_write_timeout(Some(left))
     }
 
     /// Sends all that waits in one write.
     fn flush(&mut self) -> Result<()> {
-        self.outgoing.clear();
         self.end.send_into(&mut self.outgoing)?;
-        Ok(self.socket.write_all(&self.outgoing)?)
+        if !self.outgoing.is_empty() {
+            self.keep_to_deadline()?;
+            self.socket.write_all(&self.outgoing)?;
+            self.outgoing.clear();
+        }
+        Ok(())
     }
 
     fn take_turn(&mut self) -> Result<()> {
         self.flush()?;
-        let mut incoming = [0; 16 << 10];
+        self.keep_to_deadline()?;
+        let mut incoming = [0; RECORD];
         let len = self.socket.read(&mut incoming)?;
         ensure!(len > 0, "the peer closed the connection");
         if let Err(error) = self.end.receive(&incoming[..len]) {
@@ -84,20 +157,47 @@ impl<'a> Driver<'a> {
             let _ = self.flush();
             return Err(error);
         }
-        if self.confirmed_at.is_none() && self.end.is_confirmed() {
-            self.confirmed_at = Some(Instant::now());
+        if self.reached.confirmed.is_none() && self.end.is_confirmed() {
+            self.reached.confirmed = Some(Instant::now());
         }
         Ok(())
     }
 
-    fn expect(&mut self, expected: &[u8]) -> Result<()> {
-        let mut data = vec![0; expected.len()];
-        let mut filled = 0;
-        while filled < data.len() {
-            self.take_turn()?;
-            filled += self.end.read(&mut data[filled..])?;
+    /// Sends `len` bytes that repeat `pattern`.
+    fn send(&mut self, pattern: &[u8], len: usize) -> Result<()> {
+        let source = repeated(pattern, len);
+        for sent in (0..len).step_by(RECORD) {
+            self.end.send_into(&mut self.outgoing)?;
+            if sent > 0 && self.outgoing.len() >= 4 * RECORD {
+                self.flush()?;
+            }
+            let record = &source[sent % pattern.len()..][..RECORD.min(len - sent)];
+            self.end.write(record)?;
         }
-        ensure!(data == expected, "the data arrived changed");
+        self.flush()
+    }
+
+    /// Receives `len` bytes that repeat `pattern`.
+    fn expect(&mut self, pattern: &[u8], len: usize) -> Result<()> {
+        let source = repeated(pattern, len);
+        let (mut data, mut filled) = (vec![0; len.min(RECORD)], 0);
+        while filled < len {
+            let read = self.end.read(&mut data)?;
+            let expected = &source[filled % pattern.len()..];
+            ensure!(
+                expected.starts_with(&data[..read]),
+                "the data arrived changed"
+            );
+            filled += read;
+            if read == 0 {
+                self.take_turn()?;
+            }
+        }
         Ok(())
     }
+}
+
+/// Enough repeats that any record of `len` bytes of them is a slice of it.
+fn repeated(pattern: &[u8], len: usize) -> Vec<u8> {
+    pattern.repeat(len.min(RECORD).div_ceil(pattern.len()) + 1)
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use kem_certs::Credential;
-use kem_certs::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer};
-use kem_suite::{KeyAlgorithm, SignatureAlgorithm};
+use kem_certs::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer, ServerName};
+use kem_suite::{Group, SignatureAlgorithm};
 use kemtls_core::Side;
 use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
@@ -18,13 +18,15 @@ use rustls::{
 };
 
 use super::endpoint::{Endpoint, Stack};
-use super::pki::{self, Material, Pki};
+use super::name::Name;
+use super::pki::{Material, Pki};
 use super::scenario::{Mode, Scenario};
 
 /// rustls's aws-lc-rs provider, if it has the scenario's algorithms.
 pub(crate) fn default_provider(scenario: &Scenario) -> Option<CryptoProvider> {
+    let code = scenario.group.parse::<Group>().ok()?.code();
     let mut groups = aws_lc_rs::ALL_KX_GROUPS.iter();
-    let group = groups.find(|group| u16::from(group.name()) == scenario.group.code())?;
+    let group = groups.find(|group| u16::from(group.name()) == code)?;
     let provider = CryptoProvider {
         kx_groups: vec![*group],
         ..aws_lc_rs::default_provider()
@@ -32,32 +34,39 @@ pub(crate) fn default_provider(scenario: &Scenario) -> Option<CryptoProvider> {
     narrowed(provider, scenario)
 }
 
-/// kem-suite's provider, if it has the scenario's algorithms.
+/// kem-suite's provider, if it has the scenario's algorithms and differs from the default there.
 pub(crate) fn kem_suite_provider(scenario: &Scenario) -> Option<CryptoProvider> {
-    let provider = kem_suite::rustls::provider_with_groups([scenario.group]);
-    narrowed(provider, scenario)
+    let group = scenario.group.parse::<Group>().ok()?;
+    let provider = kem_suite::rustls::provider_with_groups([group]);
+    narrowed(provider, scenario).filter(|_| group.is_post_quantum())
 }
 
 fn narrowed(mut provider: CryptoProvider, scenario: &Scenario) -> Option<CryptoProvider> {
-    let KeyAlgorithm::Signature(leaf) = scenario.leaf else {
-        return None;
-    };
     let known = provider
         .signature_verification_algorithms
         .supported_schemes();
-    let is_known = |algorithm: SignatureAlgorithm| {
-        let mut schemes = algorithm.handshake_schemes().iter();
-        schemes.any(|&scheme| known.contains(&scheme.into()))
+    let is_known = |name: Name| {
+        name.parse().is_ok_and(|algorithm: SignatureAlgorithm| {
+            let mut schemes = algorithm.handshake_schemes().iter();
+            schemes.any(|&scheme| known.contains(&scheme.into()))
+        })
     };
     provider.cipher_suites = vec![aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256];
-    let runs = [leaf, scenario.ca, scenario.root].into_iter().all(is_known);
+    let runs = scenario.algorithms().skip(1).all(is_known) && !scenario.modelled && !scenario.retry;
     (runs && scenario.mode == Mode::Tls13).then_some(provider)
 }
 
 pub(crate) struct Stock {
-    scenario: Scenario,
+    asked: Asked,
+    server_name: ServerName<'static>,
     client: Arc<ClientConfig>,
     server: Arc<ServerConfig>,
+}
+
+#[derive(Clone, Copy)]
+struct Asked {
+    group: Group,
+    mutual: bool,
 }
 
 impl Stock {
@@ -69,7 +78,11 @@ impl Stock {
         let provider = Arc::new(provider);
         let [truth, belief] = pki.material(scenario)?;
         Ok(Self {
-            scenario: *scenario,
+            asked: Asked {
+                group: scenario.group.parse()?,
+                mutual: scenario.mutual,
+            },
+            server_name: truth.server_name.clone(),
             client: Arc::new(client_config(&provider, &belief)?),
             server: Arc::new(server_config(&provider, &truth)?),
         })
@@ -78,7 +91,9 @@ impl Stock {
 
 fn roots(material: &Material) -> Result<Arc<RootCertStore>> {
     let mut roots = RootCertStore::empty();
-    roots.add(material.anchor.clone())?;
+    for anchor in &material.anchors {
+        roots.add(anchor.clone())?;
+    }
     Ok(Arc::new(roots))
 }
 
@@ -117,14 +132,16 @@ fn server_config(provider: &Arc<CryptoProvider>, material: &Material) -> Result<
 impl Stack for Stock {
     fn start(&self, side: Side) -> Result<Box<dyn Endpoint>> {
         let connection = match side {
-            Side::Client => ClientConnection::new(self.client.clone(), pki::server_name())?.into(),
+            Side::Client => {
+                ClientConnection::new(self.client.clone(), self.server_name.clone())?.into()
+            }
             Side::Server => ServerConnection::new(self.server.clone())?.into(),
         };
-        Ok(Box::new(End(connection, self.scenario)))
+        Ok(Box::new(End(connection, self.asked)))
     }
 }
 
-struct End(Connection, Scenario);
+struct End(Connection, Asked);
 
 impl Endpoint for End {
     fn receive(&mut self, mut bytes: &[u8]) -> Result<()> {

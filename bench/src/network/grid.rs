@@ -1,4 +1,4 @@
-//! Runs every scenario on every shape of link, many connections at a time.
+//! Runs every scenario under each of its conditions, many connections at a time.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,65 +6,77 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use kemtls_core::KeyLog;
 
-use super::row::Sample;
-use super::{Link, Row, Shape, link};
+use super::sample::{Case, Sample};
+use super::{Link, Row, row};
+use crate::lab::flags::distinct;
 use crate::lab::in_memory::{Unmetered, Wires};
+use crate::lab::models::pace;
 use crate::lab::ours::Ours;
 use crate::lab::pki::Pki;
 use crate::lab::progress::Progress;
 use crate::lab::scenario::Scenario;
-use crate::lab::{over_tcp, rounded};
+use crate::lab::sweep::{Conditions, Shape};
+use crate::sizes;
 
 /// About what a connection's threads, sockets and packets cost, beside its handshake.
 const OVERHEAD: Duration = Duration::from_micros(500);
+/// About what a kilobyte of response costs.
+const PER_KILOBYTE: Duration = Duration::from_micros(20);
 /// Connections start so far apart that their work takes about this share of one core.
 const LOAD: f64 = 0.2;
 
 pub(crate) struct Grid {
-    pub(crate) scenarios: Vec<Scenario>,
-    pub(crate) shapes: Vec<Shape>,
+    pub(super) sweeps: Vec<(Scenario, Vec<Conditions>)>,
     pub(super) samples: usize,
     pub(super) parallel: usize,
     pub(super) seed: u64,
+    pub(super) timeout: Option<Duration>,
+    pub(super) key_log: Option<Arc<dyn KeyLog>>,
 }
 
-/// Which connection: its place in the shapes, the samples and the scenarios.
-#[derive(Clone, Copy)]
-struct Job {
-    shape: usize,
-    sample: usize,
-    scenario: usize,
+/// The n-th conditions of every scenario. They take turns, so that all see the same drift.
+struct Stage {
+    /// Each with the time to leave after starting one of its connections.
+    cases: Vec<(Case, Duration)>,
+    outcomes: Vec<Vec<Result<Sample>>>,
+    left: usize,
 }
 
 impl Grid {
-    /// Hands over the rows of each shape as it finishes, until all have or `interrupted` is set.
+    pub(crate) fn shapes(&self) -> Vec<Shape> {
+        let conditions = self.sweeps.iter().flat_map(|(_, conditions)| conditions);
+        distinct(conditions.map(|each| each.shape))
+    }
+
+    /// Hands over all finished rows whenever there are more, until `interrupted` is set.
     pub(crate) fn run(
         &self,
         link: &Link,
         interrupted: &AtomicBool,
-        mut on_finished: impl FnMut(Vec<Row>) -> Result<()>,
+        mut on_more: impl FnMut(&[Row]) -> Result<()>,
     ) -> Result<()> {
-        let stacks = self.stacks()?;
-        let rows_of = |&shape| {
-            let rows = self.scenarios.iter().map(|&s| Row::new(s, shape, link));
-            rows.collect::<Vec<_>>()
-        };
-        let mut rows: Vec<_> = self.shapes.iter().map(rows_of).collect();
-        let total = self.shapes.len() * self.samples * self.scenarios.len();
+        let mut stages = self.stages()?;
+        let widths = Vec::from_iter(stages.iter().map(|stage| stage.cases.len()));
+        let total = widths.iter().sum::<usize>() * self.samples;
+        let mut jobs = widths.iter().enumerate().flat_map(|(stage, &width)| {
+            (0..self.samples * width).map(move |job| (stage, job % width, job / width))
+        });
         let progress = Progress::new("connections", total);
         let (reporter, outcomes) = mpsc::channel();
         let mut jitter = fastrand::Rng::with_seed(self.seed);
+        let (mut rows, mut stage_of_row) = (Vec::new(), Vec::new());
         let (mut started, mut ended, mut next_start) = (0, 0, Instant::now());
         while ended < total && !interrupted.load(Ordering::Relaxed) {
             let may_start = started < total && started - ended < self.parallel;
             let wait = next_start.saturating_duration_since(Instant::now());
             if may_start && wait.is_zero() {
-                let job = self.job(started);
-                let (stack, spacing) = &stacks[job.scenario];
-                let (link, stack, reporter) = (link.clone(), stack.clone(), reporter.clone());
-                let conditions = (self.shapes[job.shape], self.seed_of(job));
-                let work = move || reporter.send((job, sample(&link, conditions, &stack, job)));
+                let (stage, column, index) = jobs.next().context("the jobs ran out")?;
+                let (case, spacing) = stages[stage].cases[column].clone();
+                let (link, reporter, seed) = (link.clone(), reporter.clone(), self.seed_of(index));
+                let work =
+                    move || drop(reporter.send((stage, column, case.sample(&link, index, seed))));
                 let spawned = std::thread::Builder::new().spawn(work);
                 spawned.context("cannot start a thread; lower --parallel")?;
                 started += 1;
@@ -74,13 +86,25 @@ impl Grid {
             }
             let tick = Duration::from_millis(100);
             match outcomes.recv_timeout(if may_start { wait.min(tick) } else { tick }) {
-                Ok((job, outcome)) => {
+                Ok((number, column, outcome)) => {
                     ended += 1;
                     progress.advance();
-                    let rows = &mut rows[job.shape];
-                    rows[job.scenario].add(outcome);
-                    if rows.iter().all(|row| row.attempts() == self.samples) {
-                        on_finished(std::mem::take(rows))?;
+                    let stage: &mut Stage = &mut stages[number];
+                    stage.outcomes[column].push(outcome);
+                    stage.left -= 1;
+                    if stage.left == 0 {
+                        // Stages may finish out of order.
+                        let at = stage_of_row.partition_point(|&other| other < number);
+                        let new = stage.cases.iter().zip(stage.outcomes.drain(..));
+                        rows.splice(
+                            at..at,
+                            new.map(|((case, _), all)| Row::new(case, link, all)),
+                        );
+                        stage_of_row.splice(at..at, vec![number; stage.cases.len()]);
+                        for conditions in distinct(stage.cases.iter().map(|c| c.0.conditions)) {
+                            row::compare_with_baselines(&mut rows, conditions);
+                        }
+                        on_more(&rows)?;
                     }
                 }
                 Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => {}
@@ -89,61 +113,62 @@ impl Grid {
         Ok(())
     }
 
-    /// Restores the order of the shapes, which may finish in another.
-    pub(crate) fn sort(&self, rows: &mut [Row]) {
-        rows.sort_by_key(|row| self.shapes.iter().position(|s| *s == row.label.shape));
-    }
-
-    /// Each scenario's stack, and the time to leave after starting one of its connections.
-    fn stacks(&self) -> Result<Vec<(Arc<Ours>, Duration)>> {
+    fn stages(&self) -> Result<Vec<Stage>> {
+        const RUNS: u32 = 4;
         let (mut pki, mut wires) = (Pki::default(), Wires::new());
-        let prepare = |scenario| {
-            const RUNS: u32 = 8;
+        let mut stages: Vec<Stage> = Vec::new();
+        for (scenario, sweep) in &self.sweeps {
+            // What fails here fails on the link too, where it is counted.
             let stack = Ours::new(scenario, &mut pki)?;
-            let start = Instant::now();
-            for _ in 0..RUNS {
-                // What fails here fails on the link too, where it is counted.
-                drop(wires.handshake(&stack, &mut Unmetered));
+            let size = sizes::Row::measure(scenario, &stack, (1, crate::lab::sweep::MTU));
+            let (start, charged) = (Instant::now(), pace::charged());
+            (0..RUNS).for_each(|_| drop(wires.handshake(&stack, &mut Unmetered)));
+            let (work, modelled) = (start.elapsed() / RUNS, (pace::charged() - charged) / RUNS);
+            let stack = Arc::new(match &self.key_log {
+                Some(log) => Ours::with_key_log(scenario, &mut pki, Some(log.clone()))?,
+                None => stack,
+            });
+            let wire_bytes = size.ok().map(|size| size.wire_bytes);
+            for (number, &conditions) in sweep.iter().enumerate() {
+                let usual = usual_timeout(&conditions, wire_bytes.unwrap_or(0), work + modelled);
+                let case = Case {
+                    scenario: *scenario,
+                    conditions,
+                    stack: stack.clone(),
+                    wire_bytes,
+                    timeout: self.timeout.unwrap_or(usual),
+                };
+                if number == stages.len() {
+                    stages.push(Stage {
+                        cases: Vec::new(),
+                        outcomes: Vec::new(),
+                        left: 0,
+                    });
+                }
+                let cost = work + OVERHEAD + PER_KILOBYTE * (conditions.response_bytes / 1000);
+                stages[number].cases.push((case, cost.div_f64(LOAD)));
+                stages[number].outcomes.push(Vec::new());
+                stages[number].left += self.samples;
             }
-            let cost = start.elapsed() / RUNS + OVERHEAD;
-            Ok((Arc::new(stack), cost.div_f64(LOAD)))
-        };
-        self.scenarios.iter().map(prepare).collect()
-    }
-
-    /// Scenarios take turns, so that all see the same drift.
-    fn job(&self, number: usize) -> Job {
-        let round = number / self.scenarios.len();
-        Job {
-            shape: round / self.samples,
-            sample: round % self.samples,
-            scenario: number % self.scenarios.len(),
         }
+        Ok(stages)
     }
 
     /// A sample loses the same packet numbers in every scenario, so luck favours none of them.
-    fn seed_of(&self, job: Job) -> u64 {
+    fn seed_of(&self, sample: usize) -> u64 {
         let base = fastrand::Rng::with_seed(self.seed).u64(..);
-        fastrand::Rng::with_seed(base ^ job.sample as u64).u64(..)
+        fastrand::Rng::with_seed(base ^ sample as u64).u64(..)
     }
 }
 
-fn sample(link: &Link, conditions: (Shape, u64), stack: &Ours, job: Job) -> Result<Sample> {
-    let ((start, connected, milestones), traffic) = link::connection(
-        &*link.medium,
-        conditions,
-        |socket| over_tcp::respond(stack, socket),
-        |socket, start| Ok((start, Instant::now(), over_tcp::request(stack, socket)?)),
-    )?;
-    let ms = |time: Duration| rounded(time.as_secs_f64() * 1e3, 3);
-    Ok(Sample {
-        index: job.sample,
-        connect_ms: ms(connected - start),
-        request_ms: ms(milestones.request_sent - start),
-        authenticated_ms: ms(milestones.authenticated - start),
-        response_ms: ms(milestones.response_received - start),
-        packets_delivered: traffic.delivered,
-        packets_dropped: traffic.dropped,
-        lag_ms: ms(traffic.lag),
-    })
+/// 30 seconds, and five times what the connection takes if nothing is lost or sent twice.
+fn usual_timeout(conditions: &Conditions, wire_bytes: usize, work: Duration) -> Duration {
+    let [up, down] = conditions.shape.rates_mbps();
+    let seconds = |bytes: f64, mbps: f64| bytes * 8.0 / (mbps * 1e6);
+    let response = f64::from(conditions.response_bytes);
+    let sending = seconds(wire_bytes as f64, up.min(down)) + seconds(response, down);
+    // TCP's, the handshake's, and those of slow start.
+    let round_trips = 4.0 + (1.0 + response / 10_000.0).log2();
+    let usual = sending + round_trips * conditions.shape.rtt().as_secs_f64() + work.as_secs_f64();
+    Duration::from_secs(30 + (5.0 * usual).round() as u64)
 }

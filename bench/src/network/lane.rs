@@ -2,57 +2,63 @@
 
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-
-/// The largest packet, with its IP and TCP headers.
-pub(super) const MTU: usize = 1500;
-
-/// What a link does to each direction.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(crate) struct Shape {
-    pub(crate) rtt_ms: f64,
-    pub(crate) bandwidth_mbps: f64,
-    pub(crate) loss_percent: f64,
-}
+use crate::lab::sweep::Shape;
 
 impl Shape {
     pub(super) fn rtt(&self) -> Duration {
         Duration::from_secs_f64(self.rtt_ms / 1e3)
     }
 
+    /// From the client, and to it.
+    pub(super) fn rates_mbps(&self) -> [f64; 2] {
+        let up = self.uplink_mbps.unwrap_or(self.bandwidth_mbps);
+        [up, self.bandwidth_mbps]
+    }
+
     /// The two directions, from the client and to it, each with losses of its own.
     pub(super) fn lanes(&self, seed: u64) -> [Lane; 2] {
         let mut seeds = fastrand::Rng::with_seed(seed);
-        [(); 2].map(|()| Lane {
+        self.rates_mbps().map(|mbps| Lane {
             shape: *self,
+            mbps,
             free_at: Instant::now(),
             chance: seeds.fork(),
+            was_lost: None,
         })
-    }
-
-    pub(super) fn cells(&self) -> Vec<String> {
-        let figures = [self.rtt_ms, self.bandwidth_mbps, self.loss_percent];
-        figures.iter().map(f64::to_string).collect()
     }
 }
 
 /// One direction of one connection's link. Its queue never overflows.
 pub(super) struct Lane {
     shape: Shape,
+    mbps: f64,
     /// When the line has sent all that it was given.
     free_at: Instant,
     chance: fastrand::Rng,
+    /// What became of the last packet.
+    was_lost: Option<bool>,
 }
 
 impl Lane {
     /// When a packet of `len` bytes that enters `now` comes out, unless it is lost.
     pub(super) fn carry(&mut self, len: usize, now: Instant) -> Option<Instant> {
-        if self.chance.f64() * 100.0 < self.shape.loss_percent {
+        if self.loses() {
             return None;
         }
-        let sending = Duration::from_secs_f64(len as f64 * 8.0 / (self.shape.bandwidth_mbps * 1e6));
+        let sending = Duration::from_secs_f64(len as f64 * 8.0 / (self.mbps * 1e6));
         self.free_at = self.free_at.max(now) + sending;
         Some(self.free_at + self.shape.rtt() / 2)
+    }
+
+    /// With bursts this is Gilbert's model: two states, of which the bad one loses everything.
+    fn loses(&mut self) -> bool {
+        let loss = self.shape.loss_percent / 100.0;
+        let risk = match self.shape.burst.zip(self.was_lost) {
+            None => loss,
+            Some((length, true)) => 1.0 - 1.0 / length,
+            Some((length, false)) => loss / (length * (1.0 - loss)),
+        };
+        *self.was_lost.insert(self.chance.f64() < risk)
     }
 }
 
@@ -62,36 +68,54 @@ mod tests {
 
     fn shape(loss_percent: f64) -> Shape {
         Shape {
-            rtt_ms: 100.0,
-            bandwidth_mbps: 12.0,
             loss_percent,
+            ..Shape::new(100.0, 12.0)
         }
+    }
+
+    fn lost(shape: Shape, seed: u64) -> [Vec<u32>; 2] {
+        let now = Instant::now();
+        let lost =
+            |mut lane: Lane| Vec::from_iter((0..200_000).filter(|_| lane.carry(40, now).is_none()));
+        shape.lanes(seed).map(lost)
     }
 
     #[test]
     fn packets_queue_behind_each_other_but_an_idle_line_saves_up_nothing() {
-        let [mut lane, _] = shape(0.0).lanes(1);
-        let start = Instant::now();
-        let mut arrival_ms = |sent_ms| {
-            let due = lane.carry(MTU, start + Duration::from_millis(sent_ms));
-            ((due.unwrap() - start).as_secs_f64() * 1e3).round()
+        let shape = Shape {
+            uplink_mbps: Some(1.2),
+            ..shape(0.0)
         };
-        let arrivals = [0, 0, 0, 500, 500].map(&mut arrival_ms);
-        assert_eq!(arrivals, [51.0, 52.0, 53.0, 551.0, 552.0]);
+        let lanes = shape.lanes(1);
+        let start = Instant::now();
+        let [up, down] = lanes.map(|mut lane| {
+            [0, 0, 0, 500, 500].map(|sent_ms| {
+                let due = lane.carry(1500, start + Duration::from_millis(sent_ms));
+                ((due.unwrap() - start).as_secs_f64() * 1e3).round()
+            })
+        });
+        assert_eq!(down, [51.0, 52.0, 53.0, 551.0, 552.0]);
+        assert_eq!(up, [60.0, 70.0, 80.0, 560.0, 570.0]);
     }
 
     #[test]
     fn losses_follow_the_seed_and_the_rate() {
-        let lost = |seed| {
-            shape(3.0).lanes(seed).map(|mut lane| {
-                let all = 0..200_000;
-                Vec::from_iter(all.filter(|_| lane.carry(40, Instant::now()).is_none()))
-            })
-        };
-        let [out, back] = lost(7);
+        let [out, back] = lost(shape(3.0), 7);
         assert!((5700..6300).contains(&out.len()), "{}", out.len());
         assert_ne!(out, back);
-        assert_eq!(out, lost(7)[0]);
-        assert_ne!(out, lost(8)[0]);
+        assert_eq!(out, lost(shape(3.0), 7)[0]);
+        assert_ne!(out, lost(shape(3.0), 8)[0]);
+    }
+
+    #[test]
+    fn bursts_have_their_length_and_keep_the_rate() {
+        let bursty = Shape {
+            burst: Some(4.0),
+            ..shape(10.0)
+        };
+        let [out, _] = lost(bursty, 7);
+        assert!((19_000..21_000).contains(&out.len()), "{}", out.len());
+        let runs = out.chunk_by(|a, b| a + 1 == *b).count();
+        assert!((3.8..4.2).contains(&(out.len() as f64 / runs as f64)));
     }
 }

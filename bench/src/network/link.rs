@@ -1,18 +1,19 @@
 //! The two kinds of link, behind one interface.
 
 use std::fmt;
+use std::io::{self, ErrorKind};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use socket2::SockRef;
 
-use super::Shape;
+use crate::lab::sweep::Shape;
 
-#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LinkKind {
     /// The kernel's TCP between two network namespaces
@@ -30,22 +31,16 @@ impl LinkKind {
     }
 }
 
-#[derive(Clone, Serialize)]
-pub(crate) struct TcpSettings {
-    pub(super) initial_window: u16,
-    pub(super) congestion: String,
-}
-
 /// What carries the connections.
 pub(super) trait Medium: Send + Sync {
     /// Prepares one connection: where its server listens, and how its client gets there.
     fn route(&self, shape: Shape, seed: u64) -> Result<(TcpListener, Box<dyn Route + '_>)>;
 
-    /// The rate at which a burst arrives, headers included, in Mbit/s.
-    fn measure_rate(&self, shape: Shape) -> Result<f64>;
+    /// The rate at which `count` packets of `len` bytes arrive, headers included, in Mbit/s.
+    fn measure_rate(&self, mbps: f64, len: u16, count: usize) -> Result<f64>;
 
     /// The share of packets that go missing, in percent.
-    fn measure_loss(&self, loss_percent: f64, seed: u64) -> Result<f64>;
+    fn measure_loss(&self, shape: Shape, seed: u64) -> Result<f64>;
 
     /// Stops carrying, and tells whether anything went wrong on the way.
     fn finish(&self) -> Result<()>;
@@ -53,7 +48,7 @@ pub(super) trait Medium: Send + Sync {
 
 pub(super) trait Route: Sync {
     /// Takes as long as TCP's handshake does on this link.
-    fn connect(&self) -> Result<TcpStream>;
+    fn connect(&self, timeout: Duration) -> Result<TcpStream>;
     fn traffic(&self) -> Traffic;
 }
 
@@ -78,32 +73,32 @@ impl Traffic {
 pub(crate) struct Link {
     pub(super) medium: Arc<dyn Medium>,
     /// `None` on the stream link, where the real TCP sees no delay.
-    pub(super) tcp: Option<TcpSettings>,
+    pub(super) congestion: Option<String>,
 }
 
 impl Link {
     pub(super) fn stream() -> Self {
         Self {
             medium: Arc::new(super::stream::Relay),
-            tcp: None,
+            congestion: None,
         }
     }
 
     #[cfg(target_os = "linux")]
-    pub(super) fn packet(tcp: TcpSettings, capture: Option<PathBuf>) -> Result<Self> {
+    pub(super) fn packet(congestion: &str, capture: Option<PathBuf>) -> Result<Self> {
         Ok(Self {
-            medium: Arc::new(super::packet::Network::new(&tcp, capture.as_deref())?),
-            tcp: Some(tcp),
+            medium: Arc::new(super::packet::Network::new(congestion, capture.as_deref())?),
+            congestion: Some(congestion.to_owned()),
         })
     }
 
     #[cfg(not(target_os = "linux"))]
-    pub(super) fn packet(_: TcpSettings, _: Option<PathBuf>) -> Result<Self> {
+    pub(super) fn packet(_: &str, _: Option<PathBuf>) -> Result<Self> {
         anyhow::bail!("only Linux has network namespaces")
     }
 
     pub(crate) fn kind(&self) -> LinkKind {
-        match self.tcp {
+        match self.congestion {
             Some(_) => LinkKind::Packet,
             None => LinkKind::Stream,
         }
@@ -116,26 +111,31 @@ impl Link {
 
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.tcp {
-            Some(tcp) => write!(
-                f,
-                "packet (the kernel's TCP with {}, initial window {})",
-                tcp.congestion, tcp.initial_window
-            ),
+        match &self.congestion {
+            Some(name) => write!(f, "packet (the kernel's TCP with {name})"),
             None => f.write_str("stream (a loopback relay: no slow start, no loss)"),
         }
     }
 }
 
-/// Runs one connection. `client` also gets the time at which it began to connect.
-///
-/// What the server does is judged by what the client gets.
+/// How one connection went.
+pub(super) struct Trip<T> {
+    /// When the client began to connect.
+    pub(super) start: Instant,
+    /// Until the client was done.
+    pub(super) traffic: Traffic,
+    /// The client's, unless only the server failed.
+    pub(super) outcome: Result<T>,
+}
+
+/// Runs one connection. Each end gets the time at which it must give up.
 pub(super) fn connection<T>(
     medium: &dyn Medium,
     (shape, seed): (Shape, u64),
-    server: impl FnOnce(&TcpStream) -> Result<()> + Send,
+    timeout: Duration,
+    server: impl FnOnce(&TcpStream, Instant) -> Result<()> + Send,
     client: impl FnOnce(&TcpStream, Instant) -> Result<T>,
-) -> Result<(T, Traffic)> {
+) -> Result<Trip<T>> {
     let (listener, route) = medium
         .route(shape, seed)
         .context("cannot prepare a connection")?;
@@ -145,19 +145,32 @@ pub(super) fn connection<T>(
         let (socket, _) = listener.accept()?;
         let socket = accepted.get_or_init(|| socket);
         close_by_reset(socket)?;
-        server(socket).inspect_err(|_| drop(socket.shutdown(Shutdown::Write)))
+        // That is after the client's deadline, so that a stall never looks like a close.
+        let result = server(socket, Instant::now() + timeout + Duration::from_secs(1));
+        result.inspect_err(|_| drop(socket.shutdown(Shutdown::Write)))
     };
+    let (reporter, served) = mpsc::channel();
     std::thread::scope(|scope| {
-        std::thread::Builder::new().spawn_scoped(scope, serve)?;
+        std::thread::Builder::new().spawn_scoped(scope, move || drop(reporter.send(serve())))?;
         let start = Instant::now();
-        let outcome = route.connect().and_then(|socket| {
+        let mut traffic = None;
+        let outcome = route.connect(timeout).and_then(|socket| {
             close_by_reset(&socket)?;
-            Ok((client(&socket, start)?, route.traffic()))
+            let result = client(&socket, start + timeout)?;
+            traffic = Some(route.traffic());
+            // The server may still lack the client's last flight.
+            let served = served.recv_timeout(timeout.saturating_sub(start.elapsed()));
+            served.map_err(|_| io::Error::from(ErrorKind::TimedOut))??;
+            Ok(result)
         });
         // A server that still waits must not depend on a lossy link to learn that it is over.
         let _ = SockRef::from(&listener).shutdown(Shutdown::Both);
         let _ = accepted.get().map(|socket| socket.shutdown(Shutdown::Both));
-        outcome
+        Ok(Trip {
+            start,
+            traffic: traffic.unwrap_or_else(|| route.traffic()),
+            outcome,
+        })
     })
 }
 

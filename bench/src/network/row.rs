@@ -1,179 +1,196 @@
-//! The results of one scenario on one shape of link.
-
-use std::io::{self, ErrorKind};
+//! The results of one scenario under one set of conditions.
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
-use serde::ser::SerializeMap;
+use serde::{Deserialize, Serialize};
 
-use super::link::TcpSettings;
-use super::{Estimate, Link, LinkKind, Shape};
+use super::sample::{Case, Sample};
+use super::{Link, LinkKind};
 use crate::lab::scenario::Scenario;
-use crate::lab::{self, Failures, cell, published};
-use crate::output::{self, Align};
-use crate::sizes;
+use crate::lab::sweep::Conditions;
+use crate::lab::{self, Failures, published};
+use crate::output::{self, Align, csv};
+use crate::stats::{Estimate, Figures, Observation};
 
-/// One connection. Its times run from the start of TCP's handshake.
-#[derive(Clone, Serialize)]
-pub(crate) struct Sample {
-    pub(super) index: usize,
-    pub(super) connect_ms: f64,
-    pub(super) request_ms: f64,
-    pub(super) authenticated_ms: f64,
-    pub(super) response_ms: f64,
-    pub(super) packets_delivered: usize,
-    pub(super) packets_dropped: usize,
-    /// The most by which the link itself was late with a packet.
-    pub(super) lag_ms: f64,
-}
-
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Label {
     #[serde(flatten)]
     pub(crate) scenario: Scenario,
-    link: LinkKind,
+    pub(crate) link: LinkKind,
     #[serde(flatten)]
-    pub(crate) shape: Shape,
+    pub(crate) conditions: Conditions,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Row {
     #[serde(flatten)]
     pub(crate) label: Label,
-    #[serde(flatten)]
-    tcp: Option<TcpSettings>,
-    #[serde(flatten)]
-    pub(crate) samples: Samples,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    congestion: Option<String>,
+    pub(crate) wire_bytes: Option<usize>,
+    /// The connections in the figures, stalled ones included.
+    samples: usize,
+    /// The connections that stalled, and are censored.
+    timeouts: usize,
+    /// `None` in reports that left stalled connections out.
+    timeout_ms: Option<f64>,
     published_response_ms: Option<f64>,
+    /// The scenario that `response_ms_difference` is from.
+    baseline: Option<String>,
+    /// `None` for one that stalled.
+    #[serde(default)]
+    pub(crate) response_ms_samples: Vec<Option<f64>>,
     #[serde(flatten)]
     failures: Failures,
-    /// The failures in which an end only ran out of patience.
-    timeouts: usize,
-}
-
-/// Serialises as its count and quantiles.
-#[derive(Clone)]
-pub(crate) struct Samples(pub(crate) Vec<Sample>);
-
-type Figure = fn(&Sample) -> f64;
-
-impl Samples {
-    pub(crate) fn response_ms(&self, fraction: f64) -> Option<Estimate> {
-        self.quantile(|sample| sample.response_ms, fraction)
-    }
-
-    fn quantile(&self, figure: Figure, fraction: f64) -> Option<Estimate> {
-        Estimate::of(self.0.iter().map(figure).collect(), fraction)
-    }
-
-    fn value(&self, figure: Figure, fraction: f64) -> Option<f64> {
-        Some(self.quantile(figure, fraction)?.value)
-    }
-}
-
-impl Serialize for Samples {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let figures: [(&str, Figure); 3] = [
-            ("request_ms", |sample| sample.request_ms),
-            ("response_ms", |sample| sample.response_ms),
-            ("authenticated_ms", |sample| sample.authenticated_ms),
-        ];
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("samples", &self.0.len())?;
-        for (name, figure) in figures {
-            for percent in [50, 95] {
-                let name = format!("{name}_p{percent}");
-                let estimate = self.quantile(figure, f64::from(percent) / 100.0);
-                map.serialize_entry(&name, &estimate.map(|e| e.value))?;
-                map.serialize_entry(&format!("{name}_low"), &estimate.and_then(|e| e.low))?;
-                map.serialize_entry(&format!("{name}_high"), &estimate.and_then(|e| e.high))?;
-            }
-        }
-        map.serialize_entry("lag_ms_p50", &self.value(|sample| sample.lag_ms, 0.5))?;
-        map.end()
-    }
+    /// Quantiles, such as `response_ms_p95`.
+    #[serde(flatten)]
+    pub(crate) figures: Figures,
+    #[serde(skip)]
+    connections: Vec<Sample>,
 }
 
 impl Row {
-    pub(super) fn new(scenario: Scenario, shape: Shape, link: &Link) -> Self {
-        let as_published = |tcp: &TcpSettings| tcp.initial_window == sizes::INITIAL_WINDOW;
-        let is_comparable = shape.loss_percent == 0.0 && link.tcp.as_ref().is_none_or(as_published);
-        let published = published::response_ms(&scenario, (shape.rtt_ms, shape.bandwidth_mbps));
+    pub(super) fn new(case: &Case, link: &Link, outcomes: Vec<Result<Sample>>) -> Self {
+        type Time = fn(&Sample) -> Observation;
+        let times: [(&str, Time); 5] = [
+            ("request_ms", |s| s.observed(s.request_ms)),
+            ("authenticated_ms", |s| s.observed(s.authenticated_ms)),
+            ("response_ms", |s| s.observed(s.response_ms)),
+            ("server_done_ms", |s| s.observed(s.server_done_ms)),
+            ("server_handshake_ms", |s| {
+                // The server may have accepted just before the end.
+                (s.server_handshake_ms).map_or(Observation::at_least(0.0), Observation::exactly)
+            }),
+        ];
+        let mut failures = Failures::default();
+        let outcomes = outcomes.into_iter();
+        let counted = outcomes.filter_map(|each| each.inspect_err(|why| failures.record(why)).ok());
+        let mut connections = Vec::from_iter(counted);
+        connections.sort_by_key(|sample| sample.index);
+
+        let mut figures = Figures::default();
+        for (name, time) in times {
+            for percent in [50, 95] {
+                let fraction = f64::from(percent) / 100.0;
+                let estimate = Estimate::quantile(connections.iter().map(time), fraction);
+                figures.set(&format!("{name}_p{percent}"), estimate, 3);
+            }
+        }
+        let lag = Estimate::median(connections.iter().map(|sample| sample.lag_ms));
+        figures.put("lag_ms_p50", lag.map(|lag| lag.value));
+        figures.set("response_ms_difference", None, 3);
         Self {
             label: Label {
-                scenario,
+                scenario: case.scenario,
                 link: link.kind(),
-                shape,
+                conditions: case.conditions,
             },
-            tcp: link.tcp.clone(),
-            samples: Samples(Vec::new()),
-            published_response_ms: published.filter(|_| is_comparable),
-            failures: Failures::default(),
-            timeouts: 0,
+            congestion: link.congestion.clone(),
+            wire_bytes: case.wire_bytes,
+            samples: connections.len(),
+            timeouts: connections.iter().flat_map(|s| s.stalled_at_ms).count(),
+            timeout_ms: Some(case.timeout.as_secs_f64() * 1e3),
+            published_response_ms: published::response_ms(&case.scenario, &case.conditions),
+            baseline: None,
+            response_ms_samples: connections.iter().map(|s| s.response_ms).collect(),
+            failures,
+            figures,
+            connections,
         }
     }
 
-    pub(super) fn add(&mut self, outcome: Result<Sample>) {
-        match outcome {
-            Ok(sample) => {
-                let samples = &mut self.samples.0;
-                let place = samples.partition_point(|other| other.index < sample.index);
-                samples.insert(place, sample);
-            }
-            Err(error) => {
-                let kind = error.downcast_ref().map(io::Error::kind);
-                if matches!(kind, Some(ErrorKind::TimedOut | ErrorKind::WouldBlock)) {
-                    self.timeouts += 1;
-                    self.failures.failures += 1;
-                } else {
-                    self.failures.record(&error);
-                }
-            }
-        }
+    pub(crate) fn name(&self) -> String {
+        format!("{} at {}", self.label.scenario, self.label.conditions)
     }
 
-    pub(super) fn attempts(&self) -> usize {
-        self.samples.0.len() + self.failures.failures
+    /// The median of the differences between samples that lost the same packet numbers.
+    fn minus(&self, other: &Self) -> Option<Estimate> {
+        let response = |sample: &Sample| sample.observed(sample.response_ms);
+        let differences = self.connections.iter().filter_map(|own| {
+            let at = (other.connections).binary_search_by_key(&own.index, |s| s.index);
+            Some(response(own).minus(response(&other.connections[at.ok()?])))
+        });
+        Estimate::quantile(differences, 0.5)
     }
 }
 
-/// On a lossy link, a few connections that time out are a result and not a fault.
+pub(super) fn compare_with_baselines(rows: &mut [Row], conditions: Conditions) {
+    let mut rows = Vec::from_iter(rows.iter_mut().filter(|r| r.label.conditions == conditions));
+    let scenarios = Vec::from_iter(rows.iter().map(|row| row.label.scenario));
+    for (index, baseline) in Scenario::baselines(&scenarios).into_iter().enumerate() {
+        let difference = baseline.and_then(|other| rows[index].minus(rows[other]));
+        let row = &mut rows[index];
+        row.baseline = baseline.map(|other| scenarios[other].to_string());
+        row.figures.set("response_ms_difference", difference, 3);
+    }
+}
+
+/// A line for each connection.
+pub(crate) fn samples_csv(rows: &[Row]) -> Result<String> {
+    let lines = rows.iter();
+    csv::text(lines.flat_map(|row| row.connections.iter().map(|s| csv::both(&row.label, s))))
+}
+
+/// On a lossy link, connections that stall are a result and not a fault.
 pub(crate) fn ensure_none_failed(rows: &[Row]) -> Result<()> {
-    let broken = rows.iter().filter(|row| row.failures.error.is_some());
-    lab::ensure_none_failed(broken.map(|row| (&row.label.scenario, &row.failures)))?;
-    for row in rows.iter().filter(|row| row.timeouts > 0) {
-        let Label {
-            scenario, shape, ..
-        } = row.label;
-        let what = format!(
-            "{} of {} connections timed out for {scenario} at {} ms and {}% loss",
+    lab::ensure_none_failed(rows.iter().map(|row| (&row.label.scenario, &row.failures)))?;
+    for row in rows {
+        ensure!(
+            row.timeouts == 0 || row.label.conditions.shape.loss_percent > 0.0,
+            "{} of {} connections timed out for {}; raise --timeout",
             row.timeouts,
-            row.attempts(),
-            shape.rtt_ms,
-            shape.loss_percent
+            row.samples,
+            row.name()
         );
-        ensure!(shape.loss_percent > 0.0 && !row.samples.0.is_empty(), what);
-        eprintln!("warning: {what}; the figures leave them out");
     }
     Ok(())
 }
 
-pub(crate) fn warn_of_lag(rows: &[Row]) {
-    let is_distorted = |row: &&Row| {
-        let lag = row.samples.value(|sample| sample.lag_ms, 0.5);
-        lag > Some((row.label.shape.rtt_ms * 0.02).max(0.5))
+/// What a reader must know before trusting the rows.
+pub(crate) fn warnings(rows: &[Row]) -> Vec<String> {
+    let about = |applies: fn(&Row) -> bool, text: &str| {
+        let mut concerned = rows.iter().filter(|row| applies(row));
+        let first = concerned.next()?.name();
+        let count = 1 + concerned.count();
+        Some(format!(
+            "In {count} of {} rows {text} The first is {first}.",
+            rows.len()
+        ))
     };
-    match rows.iter().filter(is_distorted).count() {
-        0 => {}
-        count => eprintln!(
-            "warning: in {count} rows the link ran late, so their times are too high; \
-             use an idle machine, or lower --parallel"
+    let warnings = [
+        about(
+            |row| {
+                let tolerated = (row.label.conditions.shape.rtt_ms * 0.02).max(0.5);
+                row.figures.value("lag_ms_p50") > Some(tolerated)
+            },
+            "the link ran late, so their times are too high; use an idle machine, or lower --parallel.",
         ),
-    }
+        about(
+            |row| row.timeouts > 0 && row.timeout_ms.is_some(),
+            "connections stalled. They count as slower than the timeout, and ≥ marks a figure \
+             that is only a lower bound; raise --timeout to resolve it.",
+        ),
+        about(
+            |row| row.timeouts > 0 && row.timeout_ms.is_none(),
+            "connections stalled and were left out, so their times are too low.",
+        ),
+        about(
+            |row| row.failures.error.is_some(),
+            "handshakes failed, and are in no figure.",
+        ),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+fn label_cells(label: &Label) -> Vec<String> {
+    let shape = label.conditions.shape;
+    let link = [shape.rtt_ms, shape.bandwidth_mbps, shape.loss_percent];
+    let others = label.conditions.others().join(", ");
+    link.iter().map(f64::to_string).chain([others]).collect()
 }
 
 impl output::Row for Row {
     const COLUMNS: &'static [(&'static str, Align)] = &[
+        ("label", Align::Left),
         ("mode", Align::Left),
         ("group", Align::Left),
         ("leaf", Align::Left),
@@ -182,35 +199,67 @@ impl output::Row for Row {
         ("RTT ms", Align::Right),
         ("Mbit/s", Align::Right),
         ("loss %", Align::Right),
+        ("conditions", Align::Left),
         ("request ms p50", Align::Right),
-        ("p95", Align::Right),
         ("authenticated p50", Align::Right),
-        ("p95", Align::Right),
+        ("server done p50", Align::Right),
         ("response p50", Align::Right),
         ("p95", Align::Right),
         ("published", Align::Right),
+        ("stalled", Align::Right),
         ("failures", Align::Right),
     ];
 
     fn cells(&self) -> Vec<String> {
-        let samples = &self.samples;
-        let plain = |figure| [0.5, 0.95].map(|fraction| cell(samples.value(figure, fraction), 1));
-        let response = [0.5, 0.95].map(|fraction| samples.response_ms(fraction));
-        let published = self.published_response_ms.zip(response[0]);
+        let published = (self.published_response_ms).zip(self.figures.value("response_ms_p50"));
         let published = published.map(|(published, ours)| {
-            let difference = (ours.value / published - 1.0) * 100.0;
+            let difference = (ours / published - 1.0) * 100.0;
             format!("{published:.1} ({difference:+.1}%)")
         });
+        let if_any = |count: usize| lab::count_cell((count > 0).then_some(count));
         let mut cells = self.label.scenario.cells();
         cells.push(self.label.link.name().to_owned());
-        cells.extend(self.label.shape.cells());
-        cells.extend(plain(|sample| sample.request_ms));
-        cells.extend(plain(|sample| sample.authenticated_ms));
-        cells.extend(response.map(|ours| ours.map(|ours| ours.cell()).unwrap_or_default()));
-        cells.extend([
-            published.unwrap_or_default(),
-            self.failures.failures.to_string(),
-        ]);
+        cells.extend(label_cells(&self.label));
+        let medians = [
+            "request_ms_p50",
+            "authenticated_ms_p50",
+            "server_done_ms_p50",
+        ];
+        cells.extend(medians.map(|name| self.figures.bare_cell(name, 1)));
+        cells.extend(["response_ms_p50", "response_ms_p95"].map(|n| self.figures.cell(n, 1)));
+        cells.push(published.unwrap_or_default());
+        cells.extend([self.timeouts, self.failures.failures].map(if_any));
         cells
+    }
+}
+
+/// A row beside its baseline.
+#[derive(Serialize)]
+pub(crate) struct Difference<'a>(&'a Row);
+
+pub(crate) fn differences(rows: &[Row]) -> Vec<Difference<'_>> {
+    let compared = rows.iter().filter(|row| row.baseline.is_some());
+    compared.map(Difference).collect()
+}
+
+impl output::Row for Difference<'_> {
+    const COLUMNS: &'static [(&'static str, Align)] = &[
+        ("of", Align::Left),
+        ("against", Align::Left),
+        ("RTT ms", Align::Right),
+        ("Mbit/s", Align::Right),
+        ("loss %", Align::Right),
+        ("conditions", Align::Left),
+        ("response later by ms, median of pairs", Align::Right),
+    ];
+
+    fn cells(&self) -> Vec<String> {
+        let Self(row) = self;
+        let names = [
+            row.label.scenario.to_string(),
+            row.baseline.clone().unwrap_or_default(),
+        ];
+        let difference = row.figures.cell("response_ms_difference", 1);
+        [names.to_vec(), label_cells(&row.label), vec![difference]].concat()
     }
 }

@@ -6,15 +6,14 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::{self, sleep};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::Shape;
-use super::lane::{Lane, MTU};
+use super::lane::Lane;
 use super::link::{self, Medium, Route, Traffic};
 use crate::lab::over_tcp::PATIENCE;
-use crate::sizes::SEGMENT;
+use crate::lab::sweep::{HEADERS, Shape};
 
 /// The most segments on their way in one direction.
 const IN_FLIGHT: usize = 1 << 14;
@@ -33,24 +32,31 @@ impl Medium for Relay {
         Ok((listener, Box::new(route)))
     }
 
-    fn measure_rate(&self, shape: Shape) -> Result<f64> {
-        let segments = shape.bandwidth_mbps * 1e6 * 0.1 / (MTU * 8) as f64;
-        let burst = vec![0; (segments as usize).clamp(16, IN_FLIGHT / 2) * SEGMENT];
-        let send = |mut socket: &TcpStream| Ok(socket.write_all(&burst)?);
+    fn measure_rate(&self, mbps: f64, len: u16, count: usize) -> Result<f64> {
+        let segment = usize::from(len) - HEADERS;
+        let burst = vec![0; count * segment];
+        let send = |mut socket: &TcpStream, _| Ok(socket.write_all(&burst)?);
         let receive = |mut socket: &TcpStream, _| {
             socket.set_read_timeout(Some(PATIENCE))?;
             let mut buffer = vec![1; burst.len()];
             let first = socket.read(&mut buffer)?;
             let start = Instant::now();
             socket.read_exact(&mut buffer[first..])?;
-            let packets = (burst.len() - first) as f64 / SEGMENT as f64;
-            Ok(packets * (MTU * 8) as f64 / start.elapsed().as_secs_f64() / 1e6)
+            let packets = (burst.len() - first) as f64 / segment as f64;
+            Ok(packets * f64::from(len) * 8.0 / start.elapsed().as_secs_f64() / 1e6)
         };
-        Ok(link::connection(self, (shape, 0), send, receive)?.0)
+        let shape = Shape {
+            mtu: len,
+            ..Shape::new(0.0, mbps)
+        };
+        link::connection(self, (shape, 0), PATIENCE, send, receive)?.outcome
     }
 
-    fn measure_loss(&self, loss_percent: f64, _: u64) -> Result<f64> {
-        ensure!(loss_percent == 0.0, "the stream link cannot lose packets");
+    fn measure_loss(&self, shape: Shape, _: u64) -> Result<f64> {
+        ensure!(
+            shape.loss_percent == 0.0,
+            "the stream link cannot lose packets"
+        );
         Ok(0.0)
     }
 
@@ -67,13 +73,13 @@ struct Relayed {
 }
 
 impl Route for Relayed {
-    fn connect(&self) -> Result<TcpStream> {
+    fn connect(&self, _: Duration) -> Result<TcpStream> {
         let connected = Instant::now() + self.shape.rtt();
-        let far = Arc::new(TcpStream::connect(self.server)?);
         let entrance = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let client = TcpStream::connect(entrance.local_addr()?)?;
         let near = Arc::new(entrance.accept()?.0);
         let [out, back] = self.shape.lanes(self.seed);
+        let far = Arc::new(TcpStream::connect(self.server)?);
         self.relay(near.clone(), out, far.clone())?;
         self.relay(far, back, near)?;
         // The round trip of TCP's handshake.
@@ -91,12 +97,13 @@ impl Relayed {
     fn relay(&self, from: Arc<TcpStream>, mut lane: Lane, to: Arc<TcpStream>) -> Result<()> {
         to.set_nodelay(true)?;
         let (line, arrivals) = mpsc::sync_channel(IN_FLIGHT);
+        let payload = usize::from(self.shape.mtu) - HEADERS;
         thread::Builder::new().spawn(move || {
-            let mut buffer = vec![0; 44 * SEGMENT];
+            let mut buffer = vec![0; (64 << 10) / payload * payload];
             while let Ok(len @ 1..) = (&*from).read(&mut buffer) {
                 let now = Instant::now();
-                for segment in buffer[..len].chunks(SEGMENT) {
-                    let due = lane.carry(segment.len() + MTU - SEGMENT, now);
+                for segment in buffer[..len].chunks(payload) {
+                    let due = lane.carry(segment.len() + HEADERS, now);
                     let due = due.expect("the stream link has no loss");
                     if line.send((due, segment.to_vec())).is_err() {
                         return;

@@ -1,180 +1,146 @@
-//! The report's text and tables, as HTML and as Markdown.
+//! A page of findings, charts and tables: as HTML, as Markdown, and as a file for each part.
 
-use super::Results;
+use std::path::Path;
+
+use anyhow::Result;
+
 use super::charts::Chart;
-use super::svg::escape;
-use crate::lab::published;
-use crate::output::{Align, Section};
-use crate::{handshake, kem};
-
-const TITLE: &str = "Signed TLS against KEMTLS";
-const INCOMPLETE: &str = "This run has not finished. What it has not measured is left out.";
-const TERMS: &str = "tls13 is signed TLS 1.3, and tls13-cached the same with the server's chain \
-    already at the client. In kemtls the server's certificate holds a KEM key, and in kemtls-pdk \
-    the client has that key beforehand. \"chain\" names the signatures in a chain that is sent: one \
-    where the intermediate CA is omitted, two where it is not. Compare times only within one run.";
-const CREDIT: &str = "Published figures are from Schwabe, Stebila and Wiggers (CCS 2020 and \
-    ESORICS 2021), as tabulated in Stebila's 2021 talk \"Integrating post-quantum cryptography into \
-    protocols: the case of TLS\".";
+use crate::output::markup::{html, markdown, plain};
+use crate::output::{self, Table};
 
 const STYLE: &str = "
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
        max-width: 1220px; margin: 0 auto; padding: 8px 16px 48px }
-p { max-width: 60em }
+p, li { max-width: 60em }
 h2 { margin-top: 2em; border-bottom: 1px solid #ccc }
-svg { max-width: 100%; height: auto }
+h3 { font-size: 1em }
+h2, h3 { break-after: avoid }
+svg { display: block; max-width: 100%; height: auto; margin: 16px 0; break-inside: avoid }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: 2px 20px; font-size: 14px }
 dt { font-weight: 600 } dd { margin: 0; overflow-wrap: anywhere }
-summary { cursor: pointer; font-weight: 600; margin: 10px 0 }
-details div { overflow-x: auto }
 table { border-collapse: collapse; font-size: 11px; font-variant-numeric: tabular-nums }
-th, td { padding: 2px 4px; text-align: left } td { white-space: nowrap }
-th { border-bottom: 1px solid #555; vertical-align: bottom }
+th, td { padding: 2px 4px; text-align: left } tr { break-inside: avoid }
+th { border-bottom: 1px solid #555; vertical-align: bottom; background: #fff }
 tbody tr:nth-child(even) { background: #f2f2f2 }
 .number { text-align: right }
 .warning { border: 2px solid #b30000; padding: 8px; font-weight: 600 }
+@media screen {
+  .table { overflow: auto; max-height: 32em } th { position: sticky; top: 0 } td { white-space: nowrap }
+}
+@page { size: landscape; margin: 12mm }
+@media print {
+  body { font-size: 11px; max-width: none; padding: 0 } svg { max-height: 170mm }
+  table { font-size: 8px } td:not(.number) { overflow-wrap: anywhere; min-width: 4em }
+}
 ";
 
-struct Chapter {
-    title: &'static str,
-    text: &'static str,
-    /// The file of its chart.
-    chart: &'static str,
-    tables: Vec<Section>,
+pub(crate) struct Document {
+    /// Of its HTML and Markdown files.
+    pub(crate) name: &'static str,
+    pub(crate) title: &'static str,
+    pub(crate) findings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+    /// How to read the rest.
+    pub(crate) terms: &'static str,
+    pub(crate) chapters: Vec<Chapter>,
+    pub(crate) facts: Vec<(&'static str, String)>,
 }
 
-/// The chapters that have any measurements.
-fn chapters(results: &Results) -> Vec<Chapter> {
-    let mut chapters = vec![
-        Chapter {
-            title: "Bytes",
-            text: "Counted in real handshakes with real chains. \"auth\" is the handshake \
-                signatures or the ciphertexts to long-term keys, \"PK sum\" all keys, ciphertexts \
-                and signatures, and \"wire\" the whole TCP payload. Round trips are those before \
-                the client can send its request, without TCP's.",
-            chart: super::charts::BYTES,
-            tables: vec![
-                Section::new("Bytes of each handshake", &results.sizes),
-                Section::new("Bytes of other published handshakes", &published::NOT_RUN),
-            ],
-        },
-        Chapter {
-            title: "CPU and memory",
-            text: "Times are means of handshakes in memory, and ± is the half-width of a 95% \
-                confidence interval. \"public-key\" is the part spent on key exchange, \
-                encapsulation, signatures and chains. Stock rustls has the same chain, group and \
-                cipher suite, with tickets off.",
-            chart: super::charts::CPU,
-            tables: handshake::sections(&results.handshake),
-        },
-        Chapter {
-            title: "Latency",
-            text: "Times run from the start of TCP's handshake to the response, over an emulated \
-                link that drops packets in both directions. Whiskers and brackets are 95% \
-                confidence intervals; ? marks an end that needs more samples.",
-            chart: super::charts::LOSS,
-            tables: vec![
-                Section::new("Times on each link", &results.network),
-                Section::new("The link itself, without TLS", &results.calibration),
-            ],
-        },
-        Chapter {
-            title: "ML-KEM",
-            text: "Medians of interleaved runs on the same inputs. A ratio above 1 means that \
-                ours is faster.",
-            chart: super::charts::KEM,
-            tables: vec![Section::new::<kem::Row>("Each KEM operation", &results.kem)],
-        },
-    ];
-    for chapter in &mut chapters {
-        chapter.tables.retain(|table| !table.cells.is_empty());
-    }
-    chapters.retain(|chapter| !chapter.tables.is_empty());
-    chapters
+#[derive(Default)]
+pub(crate) struct Chapter {
+    pub(crate) title: String,
+    pub(crate) text: String,
+    pub(crate) charts: Vec<Chart>,
+    pub(crate) tables: Vec<Table>,
+    /// A list after the tables.
+    pub(crate) notes: Vec<String>,
 }
 
 impl Chapter {
-    fn chart<'a>(&self, charts: &'a [Chart]) -> Option<&'a Chart> {
-        let mut drawn = charts.iter().filter(|chart| chart.has_data);
-        drawn.find(|chart| chart.file == self.chart)
+    fn charts(&self) -> impl Iterator<Item = &Chart> {
+        self.charts.iter().filter(|chart| chart.has_data)
+    }
+
+    fn tables(&self) -> impl Iterator<Item = &Table> {
+        self.tables.iter().filter(|table| !table.rows.is_empty())
     }
 }
 
-pub(super) fn html(results: &Results, charts: &[Chart]) -> String {
-    let mut page = format!(
-        "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width\">\n\
-         <title>{TITLE}</title>\n<style>{STYLE}</style>\n</head>\n<body>\n<h1>{TITLE}</h1>\n"
-    );
-    if !results.complete {
-        page += &format!("<p class=\"warning\">{INCOMPLETE}</p>\n");
+impl Document {
+    /// Parts without data are saved too, so that none is left over from an earlier run.
+    pub(crate) fn save(&self, directory: &Path) -> Result<()> {
+        let save = |name: String, text: &str| output::save(&directory.join(name), text);
+        for chapter in &self.chapters {
+            for chart in &chapter.charts {
+                save(format!("{}.svg", chart.name), &chart.svg)?;
+            }
+            for table in &chapter.tables {
+                save(format!("{}.tex", table.name), &table.latex())?;
+            }
+        }
+        save(format!("{}.md", self.name), &self.markdown())?;
+        save(format!("{}.html", self.name), &self.html())
     }
-    page += "<dl>\n";
-    for (name, value) in results.provenance.facts() {
-        page += &format!("<dt>{name}</dt><dd>{}</dd>\n", escape(&value));
+
+    fn chapters(&self) -> impl Iterator<Item = &Chapter> {
+        let has_content = |c: &&Chapter| c.tables().next().is_some() || !c.notes.is_empty();
+        self.chapters.iter().filter(has_content)
     }
-    page += &format!("</dl>\n<p>{}</p>\n", escape(TERMS));
-    for chapter in chapters(results) {
-        page += &format!(
-            "<h2>{}</h2>\n<p>{}</p>\n",
-            chapter.title,
-            escape(chapter.text)
+
+    fn html(&self) -> String {
+        let element = |tag: &str, text: &str| format!("<{tag}>{}</{tag}>\n", html(text));
+        let list = |items: &[String]| {
+            let items = String::from_iter(items.iter().map(|item| element("li", item)));
+            format!("<ul>\n{items}</ul>\n")
+        };
+        let mut page = format!(
+            "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+             <meta name=\"viewport\" content=\"width=device-width\">\n{}\
+             <style>{STYLE}</style>\n</head>\n<body>\n{}{}",
+            element("title", self.title),
+            element("h1", self.title),
+            list(&self.findings)
         );
-        page.extend(chapter.chart(charts).map(|chart| chart.svg.as_str()));
-        page.extend(chapter.tables.iter().map(html_table));
-    }
-    page + &format!("<p>{}</p>\n</body>\n</html>\n", escape(CREDIT))
-}
-
-fn html_table(section: &Section) -> String {
-    /// Longer tables start folded, so that the charts stay near each other.
-    const SHORT: usize = 16;
-    let line = |tag: &str, cells: Vec<&str>| {
-        let cells = cells.iter().zip(section.columns);
-        let cells = cells.map(|(text, (_, align))| match align {
-            Align::Left => format!("<{tag}>{}</{tag}>", escape(text)),
-            Align::Right => format!("<{tag} class=\"number\">{}</{tag}>", escape(text)),
-        });
-        format!("<tr>{}</tr>\n", String::from_iter(cells))
-    };
-    let head = line(
-        "th",
-        section.columns.iter().map(|(name, _)| *name).collect(),
-    );
-    let rows = section.cells.iter();
-    let body = rows.map(|cells| line("td", cells.iter().map(String::as_str).collect()));
-    format!(
-        "<details{}><summary>{} ({} rows)</summary><div>\n\
-         <table><thead>{head}</thead><tbody>\n{}</tbody></table></div></details>\n",
-        if section.cells.len() <= SHORT {
-            " open"
-        } else {
-            ""
-        },
-        escape(section.title),
-        section.cells.len(),
-        String::from_iter(body)
-    )
-}
-
-pub(super) fn markdown(results: &Results, charts: &[Chart]) -> String {
-    let mut text = format!("# {TITLE}\n\n");
-    if !results.complete {
-        text += &format!("**{INCOMPLETE}**\n\n");
-    }
-    // An indented block, in which nothing is markup.
-    for (name, value) in results.provenance.facts() {
-        text += &format!("    {name:<16} {value}\n");
-    }
-    text += &format!("\n{TERMS}\n");
-    for chapter in chapters(results) {
-        text += &format!("\n## {}\n\n{}\n", chapter.title, chapter.text);
-        if let Some(chart) = chapter.chart(charts) {
-            text += &format!("\n![{}]({})\n", chart.title, chart.file);
+        for warning in &self.warnings {
+            page += &format!("<p class=\"warning\">{}</p>\n", html(warning));
         }
-        for table in &chapter.tables {
-            text += &format!("\n{}", table.markdown(3));
+        page += &element("p", self.terms);
+        for chapter in self.chapters() {
+            page.extend([element("h2", &chapter.title), element("p", &chapter.text)]);
+            page.extend(chapter.charts().map(|chart| chart.svg.as_str()));
+            page.extend(chapter.tables().map(Table::html));
+            page += &list(&chapter.notes);
         }
+        page += "<h2>This run</h2>\n<dl>\n";
+        for (name, value) in &self.facts {
+            page.extend([element("dt", name), element("dd", value)]);
+        }
+        page + "</dl>\n</body>\n</html>\n"
     }
-    text + &format!("\n{CREDIT}\n")
+
+    fn markdown(&self) -> String {
+        let list = |items: &[String]| {
+            let lines = items.iter().map(|item| format!("- {}\n", markdown(item)));
+            String::from_iter(lines)
+        };
+        let mut blocks = vec![format!("# {}\n", self.title), list(&self.findings)];
+        blocks.extend((self.warnings.iter()).map(|text| format!("**{}**\n", markdown(text))));
+        blocks.push(format!("{}\n", self.terms));
+        for chapter in self.chapters() {
+            blocks.push(format!(
+                "## {}\n\n{}\n",
+                chapter.title,
+                markdown(&chapter.text)
+            ));
+            blocks.extend((chapter.charts()).map(|c| format!("![{}]({}.svg)\n", c.title, c.name)));
+            blocks.extend(chapter.tables().map(|table| table.markdown(3)));
+            blocks.push(list(&chapter.notes));
+        }
+        // An indented block, in which nothing is markup.
+        let facts =
+            (self.facts.iter()).map(|(name, value)| format!("    {name:<16} {}\n", plain(value)));
+        blocks.push(format!("## This run\n\n{}", String::from_iter(facts)));
+        blocks.retain(|block| !block.is_empty());
+        blocks.join("\n")
+    }
 }

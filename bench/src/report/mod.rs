@@ -1,9 +1,12 @@
 //! `kemtls-bench report`: every measurement, as one page and as data.
 
 mod charts;
+mod contents;
 mod data;
-mod document;
-mod provenance;
+pub(crate) mod document;
+pub(crate) mod findings;
+pub(crate) mod provenance;
+mod results;
 mod svg;
 
 use std::fs;
@@ -12,27 +15,26 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use kem_certs::atomic::{Access, Draft};
-use serde::Serialize;
 
 use self::provenance::Provenance;
-use crate::lab::catalog;
-use crate::lab::flags::ScenarioArgs;
+pub(crate) use self::results::Results;
+use crate::lab::flags::distinct;
+use crate::lab::plan::{Plan, PlanArgs};
 use crate::lab::scenario::Scenario;
+use crate::lab::sweep::SweepArgs;
+use crate::lab::{catalog, wrong_usage};
 use crate::network::{self, LinkArgs, calibrate};
-use crate::{handshake, kem, machine, output, sizes};
+use crate::{handshake, kem, machine, output, primitives, sizes};
 
-/// Of `report.json`. Fields may be added without raising it.
-const FORMAT_VERSION: u32 = 1;
-
-/// Run kem, sizes, handshake and network, and write one page with charts
+/// Run the measurements, and write one page with findings and charts
 ///
 /// DIR gets report.html, which needs no other file, the same data as report.md, report.json and
-/// CSV files, the raw samples, and each chart as SVG. The files are replaced after every step, so
-/// an interrupted run keeps what it has finished.
+/// CSV files, the raw samples, each chart as SVG and each table as LaTeX. The files are replaced
+/// after every step, so an interrupted run keeps what it has finished.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kemtls-bench report --out lab --quick\n  \
-    kemtls-bench report --out ntru --mode tls13,kemtls --group sntrup761 --rtt 50 --loss 0,2,5")]
+    kemtls-bench report --out ntru --mode tls13,kemtls --group sntrup761 --rtt 50 --loss 0,2,5\n  \
+    kemtls-bench report --out again --from lab/report.json")]
 pub(crate) struct Args {
     /// The directory to write to. An earlier report in it is replaced
     #[arg(long, value_name = "DIR")]
@@ -40,107 +42,136 @@ pub(crate) struct Args {
     /// Take about a minute, not three
     #[arg(long)]
     quick: bool,
+    /// Only these parts
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    only: Vec<Part>,
+    /// Measure nothing, and draw these results again. No JSON or CSV file is written
+    #[arg(long, value_name = "REPORT.json", conflicts_with_all = ["quick", "LinkArgs"])]
+    from: Option<PathBuf>,
+    #[command(flatten)]
+    sweep: SweepArgs,
     #[command(flatten)]
     link: LinkArgs,
     #[command(flatten)]
-    scenario: ScenarioArgs,
+    plans: PlanArgs,
 }
 
-/// All that has been measured so far.
-#[derive(Serialize)]
-struct Results {
-    format_version: u32,
-    complete: bool,
-    #[serde(flatten)]
-    provenance: Provenance,
-    sizes: Vec<sizes::Row>,
-    kem: Vec<kem::Row>,
-    handshake: Vec<handshake::Row>,
-    calibration: Vec<calibrate::Row>,
-    network: Vec<network::Row>,
-    /// Whether the rows are the standard ones, of which the charts show a choice.
-    #[serde(skip)]
-    is_standard: bool,
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Sizes,
+    Kem,
+    Primitives,
+    Handshake,
+    Network,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let chosen = args.scenario.chosen();
-    let link = args.link.open(None)?;
-    machine::announce();
-    let mut results = Results {
-        format_version: FORMAT_VERSION,
-        complete: false,
-        provenance: Provenance::gather(&link, args.link.seed)?,
-        sizes: Vec::new(),
-        kem: Vec::new(),
-        handshake: Vec::new(),
-        calibration: Vec::new(),
-        network: Vec::new(),
-        is_standard: chosen.is_none(),
+    let results = match &args.from {
+        Some(path) => args.redraw(path)?,
+        None => args.measure()?,
     };
-    let out = &args.out;
-    fs::create_dir_all(out).with_context(|| format!("cannot create {out:?}"))?;
+    output::write(&format!("{}\n", args.out.join("report.html").display()))?;
+    network::warn(&results.warnings());
+    if args.from.is_none() {
+        handshake::ensure_none_failed(&results.handshake)?;
+        network::ensure_none_failed(&results.network)?;
+    }
+    Ok(())
+}
 
-    let scenarios = chosen.clone().unwrap_or_else(|| standard_sizes(args.quick));
-    results.sizes = sizes::rows(&scenarios, args.link.initial_window())?;
-    results.save(out)?;
+pub(crate) fn create_directory(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("cannot create {path:?}"))
+}
 
-    eprintln!("measuring the KEMs");
-    results.kem = kem::rows(&kem::Args {
-        quick: args.quick,
-        ..kem::Args::default()
-    })?;
-    results.save(out)?;
-
-    let mut handshakes = handshake::Run::new(chosen.clone(), args.quick, false)?;
-    for &part in handshake::Part::value_variants() {
-        handshakes.measure(part)?;
-        results.handshake.clone_from(&handshakes.rows);
-        results.save(out)?;
+impl Args {
+    fn wants(&self, part: Part) -> bool {
+        self.only.is_empty() || self.only.contains(&part)
     }
 
-    let grid = args.link.grid(chosen, &link, args.quick);
-    results.calibration = calibrate::rows(&link, &grid.shapes, args.link.seed)?;
-    results.save(out)?;
-    grid.run(&link, &AtomicBool::new(false), |rows| {
-        results.network.extend(rows);
-        grid.sort(&mut results.network);
-        results.save(out)
-    })?;
-    link.finish()?;
+    fn redraw(&self, path: &Path) -> Result<Results> {
+        if !self.plans.is_empty() || self.sweep != SweepArgs::default() {
+            wrong_usage("--from measures nothing, so it takes no scenario or conditions");
+        }
+        let mut results = Results::read(path)?;
+        results.sizes.retain(|_| self.wants(Part::Sizes));
+        results.kem.retain(|_| self.wants(Part::Kem));
+        results.primitives.retain(|_| self.wants(Part::Primitives));
+        results.handshake.retain(|_| self.wants(Part::Handshake));
+        results.calibration.retain(|_| self.wants(Part::Network));
+        results.network.retain(|_| self.wants(Part::Network));
+        create_directory(&self.out)?;
+        contents::document(&results).save(&self.out)?;
+        Ok(results)
+    }
 
-    results.complete = true;
-    results.save(out)?;
-    output::write(&format!("{}\n", out.join("report.html").display()))?;
-    network::warn_of_lag(&results.network);
-    handshakes.ensure_none_failed()?;
-    network::ensure_none_failed(&results.network)
+    fn measure(&self) -> Result<Results> {
+        let chosen = self.plans.chosen()?;
+        let own_plans = chosen.as_deref().unwrap_or_default();
+        let open = || self.link.open(own_plans, &self.sweep, None);
+        let link = self.wants(Part::Network).then(open).transpose()?;
+        let grid = |link| (self.link).standard_grid(chosen.clone(), &self.sweep, link, self.quick);
+        let grid = link.as_ref().map(grid).transpose()?;
+        machine::announce();
+        let mut results = Results::new(Provenance::gather(link.as_ref(), self.link.seed)?);
+        create_directory(&self.out)?;
+
+        if self.wants(Part::Sizes) {
+            let plans = chosen.clone();
+            let plans = plans.unwrap_or_else(|| Plan::all(standard_sizes(self.quick)));
+            results.sizes = sizes::rows(&plans, &self.sweep)?;
+            self.save(&mut results)?;
+        }
+        if self.wants(Part::Kem) {
+            eprintln!("measuring the KEMs");
+            results.kem = kem::rows(&kem::Args {
+                quick: self.quick,
+                ..kem::Args::default()
+            })?;
+            self.save(&mut results)?;
+        }
+        let scenarios = chosen.as_deref().map(Plan::scenarios);
+        if self.wants(Part::Primitives) {
+            eprintln!("measuring the primitives");
+            let scenarios = scenarios.clone();
+            let scenarios = scenarios.unwrap_or_else(|| catalog::handshake(self.quick));
+            let names = Vec::from_iter(scenarios.iter().flat_map(Scenario::algorithms));
+            results.primitives = primitives::rows(&names, self.quick)?;
+            self.save(&mut results)?;
+        }
+        if self.wants(Part::Handshake) {
+            let mut handshakes = handshake::Run::new(scenarios, self.quick, false)?;
+            for &part in handshake::Part::value_variants() {
+                handshakes.measure(part)?;
+                results.handshake.clone_from(&handshakes.rows);
+                self.save(&mut results)?;
+            }
+        }
+        if let Some((link, grid)) = link.zip(grid) {
+            results.calibration = calibrate::rows(&link, &grid.shapes(), self.link.seed)?;
+            self.save(&mut results)?;
+            grid.run(&link, &AtomicBool::new(false), |rows| {
+                rows.clone_into(&mut results.network);
+                self.save(&mut results)
+            })?;
+            link.finish()?;
+        }
+        results.complete = true;
+        self.save(&mut results)?;
+        Ok(results)
+    }
+
+    fn save(&self, results: &mut Results) -> Result<()> {
+        let document = contents::document(results);
+        results.warnings.clone_from(&document.warnings);
+        results.findings.clone_from(&document.findings);
+        for (name, text) in data::files(results)? {
+            output::save(&self.out.join(name), &text)?;
+        }
+        document.save(&self.out)
+    }
 }
 
 /// The standard table of sizes, and whatever else the chart of size against CPU time needs.
 fn standard_sizes(quick: bool) -> Vec<Scenario> {
-    let mut scenarios = catalog::sizes();
-    for scenario in catalog::handshake(quick) {
-        if !scenarios.contains(&scenario) {
-            scenarios.push(scenario);
-        }
-    }
-    scenarios
-}
-
-impl Results {
-    fn save(&self, directory: &Path) -> Result<()> {
-        let charts = charts::all(self);
-        let mut files = data::files(self)?;
-        files.push(("report.html", document::html(self, &charts)));
-        files.push(("report.md", document::markdown(self, &charts)));
-        files.extend(charts.iter().map(|chart| (chart.file, chart.svg.clone())));
-        for (name, text) in files {
-            let path = directory.join(name);
-            let written =
-                Draft::new(&path, text.as_bytes(), Access::Public).and_then(Draft::replace);
-            written.with_context(|| format!("cannot write {path:?}"))?;
-        }
-        Ok(())
-    }
+    distinct([catalog::sizes(), catalog::handshake(quick)].concat())
 }

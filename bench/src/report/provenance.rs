@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::machine;
 use crate::network::Link;
@@ -23,22 +23,24 @@ const MEASURED: [&str; 8] = [
     "oqs",
 ];
 
-#[derive(Serialize)]
-pub(super) struct Provenance {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Provenance {
     command: Vec<String>,
     started: String,
     cpu: String,
     cores: usize,
-    backend: &'static str,
+    /// The rate of the reference cycles.
+    cycles_per_ns: Option<f64>,
+    backend: String,
     system: String,
-    build: &'static str,
-    versions: BTreeMap<&'static str, &'static str>,
+    build: String,
+    versions: BTreeMap<String, String>,
     link: String,
     seed: u64,
 }
 
 impl Provenance {
-    pub(super) fn gather(link: &Link, seed: u64) -> Result<Self> {
+    pub(crate) fn gather(link: Option<&Link>, seed: u64) -> Result<Self> {
         let arguments = std::env::args_os().skip(1);
         let arguments = arguments.map(|argument| argument.to_string_lossy().into_owned());
         let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
@@ -54,20 +56,39 @@ impl Provenance {
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             cpu: machine::cpu_name(),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
-            backend: kem_suite::mlkem_backend()?,
+            backend: kem_suite::mlkem_backend()?.to_owned(),
+            cycles_per_ns: machine::cycles_per_ns().map(|rate| crate::lab::rounded(rate, 4)),
             system: format!("{} {}", std::env::consts::OS, kernel.trim()),
             build: match cfg!(debug_assertions) {
                 true => "debug, so its times mean nothing",
                 false => "release",
-            },
-            versions: versions.chain([("rustc", compiler)]).collect(),
-            link: link.to_string(),
+            }
+            .to_owned(),
+            versions: (versions.chain([("rustc", compiler)]))
+                .map(|(name, version)| (name.to_owned(), version.to_owned()))
+                .collect(),
+            link: link.map_or("none".to_owned(), Link::to_string),
             seed,
         })
     }
 
-    /// For people to read. No value holds a control character.
-    pub(super) fn facts(&self) -> Vec<(&'static str, String)> {
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let warnings = [
+            (
+                self.build.starts_with("debug"),
+                "This is a debug build, so its times mean nothing.",
+            ),
+            (
+                self.link.starts_with("stream"),
+                "The stream link has no slow start, so a large flight costs no round trip here.",
+            ),
+        ];
+        let applying = warnings.into_iter().filter(|(applies, _)| *applies);
+        applying.map(|(_, text)| text.to_owned()).collect()
+    }
+
+    /// For people to read.
+    pub(crate) fn facts(&self) -> Vec<(&'static str, String)> {
         let versions = self.versions.iter();
         let versions = versions.map(|(name, version)| format!("{name} {version}"));
         let command = self.command.iter().map(|word| {
@@ -81,9 +102,9 @@ impl Provenance {
             ("Command", Vec::from_iter(command).join(" ")),
             ("Started", self.started.clone()),
             ("CPU", format!("{}, {} cores", self.cpu, self.cores)),
-            ("ML-KEM back end", self.backend.to_owned()),
+            ("ML-KEM back end", self.backend.clone()),
             ("System", self.system.clone()),
-            ("Build", self.build.to_owned()),
+            ("Build", self.build.clone()),
             ("Versions", Vec::from_iter(versions).join(", ")),
             ("Link", self.link.clone()),
             ("Seed", self.seed.to_string()),

@@ -1,5 +1,7 @@
 //! Drawing: axes, marks and legends. Each style differs in shape or texture as well as in colour.
 
+use crate::output::markup::html as escape;
+
 pub(super) const WIDTH: f64 = 1000.0;
 /// About the width of a character, for making room for labels.
 pub(super) const CHARACTER: f64 = 7.2;
@@ -25,17 +27,6 @@ const MARKS: [&str; 6] = [
     "m-2-6h4v4h4v4h-4v4h-4v-4h-4v-4h4z",
 ];
 
-pub(super) fn escape(text: &str) -> String {
-    let entities = [
-        ("&", "&amp;"),
-        ("<", "&lt;"),
-        (">", "&gt;"),
-        ("\"", "&quot;"),
-    ];
-    let replace = |text: String, (plain, entity)| text.replace(plain, entity);
-    entities.into_iter().fold(text.to_owned(), replace)
-}
-
 /// A whole number with commas between its thousands.
 pub(super) fn grouped(number: usize) -> String {
     match number / 1000 {
@@ -44,44 +35,79 @@ pub(super) fn grouped(number: usize) -> String {
     }
 }
 
-/// Maps values from zero to a round number onto pixels.
+/// Maps values onto pixels, between two round numbers.
 #[derive(Clone, Copy)]
 pub(super) struct Scale {
-    step: f64,
-    steps: usize,
+    ticks: Ticks,
     start: f64,
     end: f64,
 }
 
+#[derive(Clone, Copy)]
+enum Ticks {
+    /// From zero.
+    Linear { step: f64, steps: usize },
+    /// Between two powers of ten.
+    Logarithmic { first: i32, last: i32 },
+}
+
 impl Scale {
+    /// Keeps the figures of a damaged file from making endless axes.
+    const LIMITS: (f64, f64) = (1e-9, 1e15);
+
     pub(super) fn new(values: impl IntoIterator<Item = f64>, start: f64, end: f64) -> Self {
-        let most = values.into_iter().fold(0.0, f64::max);
-        let most = if most > 0.0 { most } else { 1.0 };
+        let most = values.into_iter().fold(0.0, f64::max).min(Self::LIMITS.1);
+        let most = if most > Self::LIMITS.0 { most } else { 1.0 };
         let unit = 10f64.powf((most / 7.0).log10().floor());
         let steps = [1.0, 2.0, 5.0].map(|factor| factor * unit);
         let step = steps.into_iter().find(|step| most / step <= 7.0);
         let step = step.unwrap_or(10.0 * unit);
-        Self {
-            step,
-            steps: (most / step).ceil() as usize,
-            start,
-            end,
+        let steps = (most / step).ceil() as usize;
+        let ticks = Ticks::Linear { step, steps };
+        Self { ticks, start, end }
+    }
+
+    /// Logarithmic if the values are positive and lie far apart.
+    pub(super) fn fitting(values: &[f64], start: f64, end: f64) -> Self {
+        let least = values.iter().copied().fold(f64::INFINITY, f64::min);
+        let most = values.iter().copied().fold(0.0, f64::max);
+        if least < Self::LIMITS.0 || most > Self::LIMITS.1 || most < 25.0 * least {
+            return Self::new([most], start, end);
         }
+        let (first, last) = (least.log10().floor() as i32, most.log10().ceil() as i32);
+        let ticks = Ticks::Logarithmic { first, last };
+        Self { ticks, start, end }
     }
 
+    /// A value beyond the scale goes to its nearer end.
     pub(super) fn at(&self, value: f64) -> f64 {
-        self.start + (self.end - self.start) * value / (self.step * self.steps as f64)
+        let share = match self.ticks {
+            Ticks::Linear { step, steps } => value / (step * steps as f64),
+            Ticks::Logarithmic { first, last } => {
+                (value.max(0.0).log10() - f64::from(first)) / f64::from(last - first)
+            }
+        };
+        self.start + (self.end - self.start) * share.clamp(0.0, 1.0)
     }
 
-    fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
-        (0..=self.steps).map(|index| {
-            let value = self.step * index as f64;
-            let label = match -self.step.log10().floor() as usize {
+    fn ticks(&self) -> Vec<(f64, String)> {
+        let tick = |value: f64, step: f64| {
+            let label = match -step.log10().floor() as usize {
+                0 if step >= 1e6 => format!("{}M", grouped((value / 1e6) as usize)),
                 0 => grouped(value as usize),
                 decimals => format!("{value:.decimals$}"),
             };
             (self.at(value), label)
-        })
+        };
+        match self.ticks {
+            Ticks::Linear { step, steps } => {
+                (0..=steps).map(|n| tick(step * n as f64, step)).collect()
+            }
+            Ticks::Logarithmic { first, last } => {
+                let powers = (first..=last).map(|power| 10f64.powi(power));
+                powers.map(|value| tick(value, value)).collect()
+            }
+        }
     }
 }
 
@@ -184,6 +210,26 @@ impl Canvas {
         );
     }
 
+    /// For a value that is only a bound.
+    pub(super) fn hollow_mark(&mut self, (x, y): (f64, f64), style: usize) {
+        self.body += &format!(
+            "<path d=\"M{x:.1} {y:.1}{}\" fill=\"#fff\" stroke=\"{}\" stroke-width=\"1.5\"/>\n",
+            pick(&MARKS, style),
+            pick(&COLOURS, style)
+        );
+    }
+
+    /// A dotted whisker that ends in an arrow, for an interval without an end.
+    pub(super) fn arrow(&mut self, x: f64, (from, to): (f64, f64), style: usize) {
+        let colour = format!("stroke=\"{}\"", pick(&COLOURS, style));
+        let barb = to + if to <= from { 5.0 } else { -5.0 };
+        self.stroke(
+            &[(x, from), (x, to)],
+            &format!("{colour} stroke-dasharray=\"1 2\""),
+        );
+        self.stroke(&[(x - 3.0, barb), (x, to), (x + 3.0, barb)], &colour);
+    }
+
     pub(super) fn line(&mut self, points: &[(f64, f64)], style: usize) {
         let (colour, dashes) = (pick(&COLOURS, style), pick(&DASHES, style));
         let look = format!("stroke=\"{colour}\" stroke-width=\"2\" stroke-dasharray=\"{dashes}\"");
@@ -235,7 +281,7 @@ mod tests {
     fn labels(most: f64) -> Vec<String> {
         let scale = Scale::new([most], 0.0, 100.0);
         assert!(scale.at(most) <= 100.0);
-        scale.ticks().map(|(_, label)| label).collect()
+        Vec::from_iter(scale.ticks().into_iter().map(|(_, label)| label))
     }
 
     #[test]
@@ -249,5 +295,13 @@ mod tests {
             ["0.00", "0.05", "0.10", "0.15", "0.20", "0.25", "0.30"]
         );
         assert_eq!(labels(0.0).last().unwrap(), "1.0");
+        assert!(labels(5e-324).len() < 9 && labels(f64::MAX).len() < 9);
+    }
+
+    #[test]
+    fn values_far_apart_get_an_axis_of_decades() {
+        let ticks = Scale::fitting(&[0.5, 80.0], 0.0, 3.0).ticks();
+        let ticks = Vec::from_iter(ticks.iter().map(|(at, label)| format!("{at:.0}: {label}")));
+        assert_eq!(ticks, ["0: 0.1", "1: 1", "2: 10", "3: 100"]);
     }
 }

@@ -38,6 +38,7 @@ fn a_signed_scenario_is_measured_beside_rustls_on_both_providers() {
             assert!(number(figure) > 0.0, "{row}");
         }
         assert!(number(&client["peak_heap"]) > number(&client["idle_heap"]));
+        assert!(row["connections_per_second_error"]["portable"].is_number());
         let has_public_key_time = row["server_public_key_us"].is_number();
         assert_eq!(has_public_key_time, row["implementation"] == "ours");
     }

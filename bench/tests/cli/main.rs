@@ -1,10 +1,15 @@
 //! Runs the `kemtls-bench` binary as a user would. Nothing here judges speed.
 
 mod ca;
+mod compare;
 mod handshake;
 mod kem;
+mod models;
 mod network;
+mod papers;
+mod primitives;
 mod report;
+mod scenarios;
 mod sizes;
 mod sntrup;
 
@@ -37,6 +42,49 @@ fn stderr(output: &Output) -> String {
 /// Runs a command line whose arguments hold no spaces.
 fn run(line: &str) -> Output {
     bench(&Vec::from_iter(line.split(' '))).output().unwrap()
+}
+
+/// Runs a command line in a directory with these files.
+fn run_with(files: &[(&str, &[u8])], line: &str) -> Output {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, contents) in files {
+        std::fs::write(directory.path().join(name), contents).unwrap();
+    }
+    run_in(directory.path(), line)
+}
+
+fn run_in(directory: &std::path::Path, line: &str) -> Output {
+    let mut command = bench(&Vec::from_iter(line.split(' ')));
+    command.current_dir(directory).output().unwrap()
+}
+
+#[track_caller]
+fn succeeded(output: Output) -> Output {
+    assert!(output.status.success(), "{}", stderr(&output));
+    output
+}
+
+/// Every field of `old` is still in `new`, with the same type.
+fn assert_extends(new: &serde_json::Value, old: &serde_json::Value, path: &str) {
+    match (new, old) {
+        (serde_json::Value::Object(new), serde_json::Value::Object(old)) => {
+            for (name, old) in old {
+                let new = new
+                    .get(name)
+                    .unwrap_or_else(|| panic!("{path}.{name} is gone"));
+                assert_extends(new, old, &format!("{path}.{name}"));
+            }
+        }
+        (serde_json::Value::Array(new), serde_json::Value::Array(old)) => {
+            assert_extends(&new[0], &old[0], path)
+        }
+        (serde_json::Value::Null, _) | (_, serde_json::Value::Null) => {}
+        _ => assert_eq!(
+            std::mem::discriminant(new),
+            std::mem::discriminant(old),
+            "{path}"
+        ),
+    }
 }
 
 /// The rows of a command that must succeed.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{assert_fails, bench, json_rows, number, rows_of, run};
+use crate::{assert_fails, bench, json_rows, number, rows_of, run, run_with, succeeded};
 
 const SMALL: &str = "--group MLKEM512 --ca ECDSA-P256";
 
@@ -30,11 +30,53 @@ fn each_mode_takes_its_round_trips(link: &str) {
     assert_round_trips(&rows[1], [2.0, 2.0, 3.0]);
 }
 
+/// The round trip is so long that no delay of a busy machine adds up to another.
+fn each_variation_takes_its_round_trips(link: &str) {
+    let file = br#"
+        defaults = { group = "MLKEM512", ca = "ECDSA-P256", rtt = 1000 }
+        scenario = [
+            { label = "0-RTT", early-data = true },
+            { label = "retry", retry = true },
+            { label = "stale", stale-key = true },
+            { label = "signed greeting", leaf = "ECDSA-P256", server-first = true },
+            { label = "KEM greeting", server-first = true },
+            { label = "mutual 0-RTT", early-data = true, mutual = true },
+        ]"#;
+    let line = format!("network --json --link {link} --samples 1 --scenarios s.toml");
+    let rows = json_rows(&succeeded(run_with(&[("s.toml", file)], &line)));
+    let half_trips = |row: &Value| {
+        let figures = ["request", "response", "server_done"];
+        figures.map(|name| (number(&row[format!("{name}_ms_p50")]) / 500.0) as u32)
+    };
+    assert_eq!(
+        Vec::from_iter(rows.iter().map(half_trips)),
+        [
+            [2, 4, 5],
+            [6, 8, 7],
+            [6, 8, 5],
+            [4, 4, 5],
+            [4, 6, 5],
+            [2, 4, 5]
+        ]
+    );
+    let later = number(&rows[1]["response_ms_difference"]);
+    assert_eq!(
+        ((later / 1000.0).round(), &rows[1]["baseline"]),
+        (2.0, &"0-RTT".into())
+    );
+}
+
 fn bytes_take_their_time(link: &str) {
     let bytes = number(&rows_of(&format!("sizes {SMALL}"))[0]["wire_bytes"]);
     let flags = format!("--link {link} --rtt 0 --bandwidth 0.2 --samples 1 {SMALL}");
     let rows = rows_of(&format!("network {flags}"));
     assert!(number(&rows[0]["response_ms_p50"]) >= bytes * 8.0 / 200.0);
+
+    // A megabyte down at 20 Mbit/s, after the client's 2,000 bytes up at 0.1.
+    let flags = "--rtt 0 --bandwidth 20 --uplink 0.1 --response-bytes 1000000 --samples 1";
+    let row = &rows_of(&format!("network --link {link} {flags} {SMALL}"))[0];
+    assert!(number(&row["server_done_ms_p50"]) >= 160.0, "{row}");
+    assert!(number(&row["response_ms_p50"]) >= 560.0, "{row}");
 }
 
 fn failures_are_counted_and_not_timed(link: &str) {
@@ -51,8 +93,27 @@ fn failures_are_counted_and_not_timed(link: &str) {
 #[test]
 fn the_stream_link_delays_paces_and_counts_failures() {
     each_mode_takes_its_round_trips("stream");
+    each_variation_takes_its_round_trips("stream");
     bytes_take_their_time("stream");
     failures_are_counted_and_not_timed("stream");
+}
+
+#[test]
+fn a_stall_without_loss_is_censored_and_fails_the_command() {
+    let flags = "--link stream --rtt 200 --samples 2 --timeout 500ms";
+    let output = run(&format!("network --json {flags} {SMALL}"));
+    assert_fails(&output, 1, "2 of 2 connections timed out");
+    let row = &json_rows(&output)[0];
+    assert_eq!((&row["samples"], &row["failures"]), (&2.into(), &0.into()));
+    assert_eq!(row["response_ms_p50_bound"], "at-least");
+    assert!((499.0..=500.0).contains(&number(&row["response_ms_p50"])));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn release_only_a_slow_link_gets_the_time_that_it_needs() {
+    let row = &rows_of("network --ca SLH-DSA-SHA2-128f --rtt 600 --bandwidth 0.01 --samples 1")[0];
+    assert!(number(&row["response_ms_p50"]) > 30_000.0 && row["timeouts"] == 0);
 }
 
 #[test]
@@ -109,6 +170,7 @@ mod packet {
     #[ignore = "needs network namespaces, /dev/net/tun and iproute2"]
     fn delays_paces_and_counts_failures() {
         each_mode_takes_its_round_trips("packet");
+        each_variation_takes_its_round_trips("packet");
         bytes_take_their_time("packet");
         failures_are_counted_and_not_timed("packet");
     }
@@ -147,7 +209,7 @@ mod packet {
             .output();
         // Its server's flight has 11 segments.
         assert_round_trips(&json_rows(&output.unwrap())[0], [3.0, 3.0, 4.0]);
-        let packets = payloads(&std::fs::read(capture).unwrap());
+        let packets = payloads(&std::fs::read(&capture).unwrap());
         let longest = packets.iter().map(|(_, len)| *len).max();
         assert_eq!(longest, Some(1448));
         let from_server = packets
@@ -155,9 +217,43 @@ mod packet {
             .filter(|(from_client, len)| !from_client && *len > 0);
         assert!(from_server.count() >= 2 * 12);
 
-        // One segment, then two, then four, then the rest.
-        let rows = rows_of("network --mode tls13 --rtt 50 --samples 1 --initial-window 1");
-        assert_round_trips(&rows[0], [5.0, 5.0, 6.0]);
+        let beside = |extension| std::fs::read_to_string(capture.with_added_extension(extension));
+        assert_eq!(
+            beside("keys")
+                .unwrap()
+                .matches("SERVER_TRAFFIC_SECRET_0 ")
+                .count(),
+            2
+        );
+        let index = beside("csv").unwrap();
+        let named = |line: &&str| line.contains("198.18.0.1:") && line.contains("tls13");
+        assert_eq!(index.lines().filter(named).count(), 2);
+    }
+
+    #[test]
+    #[ignore = "needs network namespaces, /dev/net/tun and iproute2"]
+    fn each_row_of_a_run_has_its_own_window_and_mtu() {
+        let flags = "--rtt 600 --samples 1 --mtu 1500,9000 --initial-window 1,20";
+        let rows = rows_of(&format!("network --mode tls13 {flags}"));
+        let trips = rows
+            .iter()
+            .map(|row| (number(&row["request_ms_p50"]) / 600.0) as u32);
+        // From a window of 1, 11 small segments go as 1, 2, 4 and the rest, and 2 large ones singly.
+        assert_eq!(Vec::from_iter(trips), [5, 2, 3, 2]);
+    }
+
+    #[test]
+    #[ignore = "needs network namespaces, /dev/net/tun and iproute2"]
+    fn connections_that_stall_under_loss_stay_in_the_quantiles() {
+        let flags = "--rtt 1 --loss 30 --samples 30 --timeout 900ms";
+        let row = &rows_of(&format!("network {flags} {SMALL}"))[0];
+        // A lost SYN is sent again only after a second.
+        assert!(
+            number(&row["timeouts"]) >= 5.0 && row["samples"] == 30,
+            "{row}"
+        );
+        assert_eq!(row["response_ms_p95_bound"], "at-least");
+        assert!(number(&row["response_ms_p95"]) >= 899.0 && row["response_ms_p95_high"].is_null());
     }
 
     #[test]

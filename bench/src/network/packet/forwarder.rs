@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::ErrorKind;
-use std::net::Shutdown;
+use std::net::{Ipv4Addr, Shutdown, SocketAddrV4};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -14,8 +14,9 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use tappers::linux::Tun;
 
-use super::capture::Capture;
-use crate::network::lane::{Lane, MTU};
+use super::pcap::Capture;
+use crate::lab::sweep::MAX_MTU;
+use crate::network::lane::Lane;
 use crate::network::link::Traffic;
 
 /// Indices of the devices, and of the lanes that begin at them.
@@ -28,8 +29,8 @@ pub(super) enum Protocol {
     Udp = 17,
 }
 
-/// The protocol number and the client's port.
-type FlowKey = (u8, u16);
+/// The protocol number and the client's address.
+type FlowKey = (u8, SocketAddrV4);
 
 #[derive(Default)]
 struct Flows(Mutex<HashMap<FlowKey, ([Lane; 2], Traffic)>>);
@@ -67,9 +68,14 @@ impl Forwarder {
         })
     }
 
-    /// Carries the packets from and to the client's `port`, while the result lives.
-    pub(super) fn flow(&self, protocol: Protocol, port: u16, lanes: [Lane; 2]) -> Flow<'_> {
-        let key = (protocol as u8, port);
+    /// Carries the packets from and to `client`, while the result lives.
+    pub(super) fn flow(
+        &self,
+        protocol: Protocol,
+        client: SocketAddrV4,
+        lanes: [Lane; 2],
+    ) -> Flow<'_> {
+        let key = (protocol as u8, client);
         self.flows.lock().insert(key, (lanes, Traffic::default()));
         Flow(&self.flows, key)
     }
@@ -142,7 +148,7 @@ impl Pump {
 
     /// Reads few enough packets that those which are due do not wait long.
     fn take_in(&mut self, source: usize) -> Result<()> {
-        let mut buffer = [0; MTU];
+        let mut buffer = [0; MAX_MTU as usize];
         for _ in 0..32 {
             let bytes = match self.devices[source].recv(&mut buffer) {
                 Ok(len) => &buffer[..len],
@@ -195,9 +201,8 @@ impl Pump {
 fn flow_of(packet: &[u8], source: usize) -> Option<FlowKey> {
     let first = packet.first().filter(|&first| first >> 4 == 4)?;
     let ports = packet.get(usize::from(first & 15) * 4..)?;
-    let client_port = ports.get(if source == CLIENT { 0 } else { 2 }..)?;
-    Some((
-        *packet.get(9)?,
-        u16::from_be_bytes(*client_port.first_chunk()?),
-    ))
+    let (address_at, port_at) = if source == CLIENT { (12, 0) } else { (16, 2) };
+    let address = Ipv4Addr::from(*packet.get(address_at..)?.first_chunk::<4>()?);
+    let port = u16::from_be_bytes(*ports.get(port_at..)?.first_chunk()?);
+    Some((*packet.get(9)?, SocketAddrV4::new(address, port)))
 }

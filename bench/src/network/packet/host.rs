@@ -12,8 +12,7 @@ use socket2::{Domain, Socket, Type};
 use tappers::Interface;
 use tappers::linux::Tun;
 
-use crate::network::lane::MTU;
-use crate::network::link::TcpSettings;
+use crate::lab::sweep::MAX_MTU;
 
 const DEVICE: &str = "lab0";
 
@@ -40,11 +39,10 @@ pub(super) fn gain_privileges() -> Result<()> {
 
 pub(super) struct Host {
     namespace: File,
-    address: Ipv4Addr,
 }
 
 impl Host {
-    pub(super) fn new(address: Ipv4Addr, peer: Ipv4Addr, tcp: &TcpSettings) -> Result<(Self, Tun)> {
+    pub(super) fn new() -> Result<(Self, Tun)> {
         on_own_thread(|| {
             unshare(CloneFlags::CLONE_NEWNET).context("cannot make a network namespace")?;
             let device = Tun::new_named(Interface::new(DEVICE)?);
@@ -53,27 +51,41 @@ impl Host {
             // Otherwise each connection would start from what the previous ones learned.
             let no_metrics = "/proc/sys/net/ipv4/tcp_no_metrics_save";
             fs::write(no_metrics, "1").with_context(|| format!("cannot set {no_metrics}"))?;
-            ip(&format!("address add {address}/32 dev {DEVICE}"), &[])?;
-            ip(
-                &format!("link set {DEVICE} mtu {MTU} txqueuelen 10000 up"),
-                &[],
-            )?;
-            let window = tcp.initial_window;
-            let route = format!("route add {peer}/32 dev {DEVICE} initcwnd {window} congctl");
-            ip(&route, &[&tcp.congestion])?;
+            let up = format!("link set {DEVICE} mtu {MAX_MTU} txqueuelen 10000 up");
+            ip(&up, &[])?;
             let namespace = File::open("/proc/thread-self/ns/net")?;
-            Ok((Self { namespace, address }, device))
+            Ok((Self { namespace }, device))
+        })
+    }
+
+    /// Takes one more address, with a route to `peer`.
+    pub(super) fn join(
+        &self,
+        address: Ipv4Addr,
+        peer: Ipv4Addr,
+        (window, mtu): (u16, u16),
+        congestion: &str,
+    ) -> Result<()> {
+        self.inside(|| {
+            ip(&format!("address add {address}/32 dev {DEVICE}"), &[])?;
+            let route =
+                format!("route add {peer}/32 dev {DEVICE} mtu {mtu} initcwnd {window} congctl");
+            ip(&route, &[congestion])
         })
     }
 
     /// A socket with a port of its own. It stays in this namespace, whichever thread uses it.
-    pub(super) fn socket(&self, kind: Type) -> Result<Socket> {
-        let socket = on_own_thread(|| {
-            setns(&self.namespace, CloneFlags::CLONE_NEWNET)?;
-            Ok(Socket::new(Domain::IPV4, kind, None)?)
-        })?;
-        socket.bind(&SocketAddr::from((self.address, 0)).into())?;
+    pub(super) fn socket(&self, kind: Type, address: Ipv4Addr) -> Result<Socket> {
+        let socket = self.inside(|| Ok(Socket::new(Domain::IPV4, kind, None)?))?;
+        socket.bind(&SocketAddr::from((address, 0)).into())?;
         Ok(socket)
+    }
+
+    fn inside<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        on_own_thread(|| {
+            setns(&self.namespace, CloneFlags::CLONE_NEWNET)?;
+            work()
+        })
     }
 }
 

@@ -3,29 +3,26 @@
 //! Each namespace has a TUN device, and a thread forwards between the two. That needs no netem,
 //! which some kernels lack, and lets every connection have its own delay, rate and losses.
 
-mod capture;
 mod forwarder;
 mod host;
+mod pcap;
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use socket2::{SockRef, Socket, Type};
+use socket2::{Socket, Type};
 
-use self::capture::Capture;
 use self::forwarder::{Flow, Forwarder, Protocol};
 use self::host::Host;
-use super::Shape;
-use super::lane::MTU;
-use super::link::{Medium, Route, TcpSettings, Traffic};
+use self::pcap::Capture;
+use super::link::{Medium, Route, Traffic};
 use crate::lab::over_tcp::PATIENCE;
+use crate::lab::sweep::{INITIAL_WINDOW, MTU, Shape};
 
-/// From the range for benchmarks (RFC 2544). They exist only inside the namespaces.
-const CLIENT: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
-const SERVER: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 2);
 const IP_AND_UDP_HEADERS: usize = 28;
 
 /// The namespaces have no names, so the kernel removes them when the process ends, however it does.
@@ -33,81 +30,108 @@ pub(super) struct Network {
     client: Host,
     server: Host,
     forwarder: Forwarder,
+    congestion: String,
+    /// The initial window and the MTU are a route's, so each pair of them has addresses of its own.
+    routes: Mutex<Vec<(u16, u16)>>,
 }
 
 impl Network {
-    pub(super) fn new(tcp: &TcpSettings, capture: Option<&Path>) -> Result<Self> {
+    pub(super) fn new(congestion: &str, capture: Option<&Path>) -> Result<Self> {
         let capture = capture.map(Capture::create).transpose()?;
         host::gain_privileges()?;
-        let (client, client_device) = Host::new(CLIENT, SERVER, tcp)?;
-        let (server, server_device) = Host::new(SERVER, CLIENT, tcp)?;
-        Ok(Self {
+        let ((client, client_device), (server, server_device)) = (Host::new()?, Host::new()?);
+        let network = Self {
             client,
             server,
             forwarder: Forwarder::start([client_device, server_device], capture)?,
-        })
+            congestion: congestion.to_owned(),
+            routes: Mutex::default(),
+        };
+        network.addresses(Shape::new(0.0, 1.0))?;
+        Ok(network)
+    }
+
+    /// The client's and the server's, from the range for benchmarks (RFC 2544).
+    fn addresses(&self, shape: Shape) -> Result<[Ipv4Addr; 2]> {
+        let wanted = (shape.initial_window.unwrap_or(INITIAL_WINDOW), shape.mtu);
+        let mut routes = self.routes.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = routes.iter().position(|route| *route == wanted);
+        let number = u8::try_from(known.unwrap_or(routes.len()));
+        let number = number.context("a run has at most 256 pairs of window and MTU")?;
+        let [client, server] = [1, 2].map(|host| Ipv4Addr::new(198, 18, number, host));
+        if known.is_none() {
+            self.client.join(client, server, wanted, &self.congestion)?;
+            self.server.join(server, client, wanted, &self.congestion)?;
+            routes.push(wanted);
+        }
+        Ok([client, server])
+    }
+
+    /// A socket at the client, one at the server, and the flow between them.
+    fn sockets(&self, kind: Protocol, shape: Shape, seed: u64) -> Result<([Socket; 2], Flow<'_>)> {
+        let socket_type = match kind {
+            Protocol::Tcp => Type::STREAM,
+            Protocol::Udp => Type::DGRAM,
+        };
+        let [from, to] = self.addresses(shape)?;
+        let client = self.client.socket(socket_type, from)?;
+        let server = self.server.socket(socket_type, to)?;
+        let address = client.local_addr()?.as_socket_ipv4().context("no port")?;
+        let flow = self.forwarder.flow(kind, address, shape.lanes(seed));
+        Ok(([client, server], flow))
     }
 
     /// A sender at the client, a receiver at the server, and the flow between them.
     fn datagrams(&self, shape: Shape, seed: u64) -> Result<(UdpSocket, UdpSocket, Flow<'_>)> {
-        let sender = UdpSocket::from(self.client.socket(Type::DGRAM)?);
-        let receiver = UdpSocket::from(self.server.socket(Type::DGRAM)?);
-        SockRef::from(&receiver).set_recv_buffer_size(8 << 20)?;
-        sender.connect(receiver.local_addr()?)?;
-        let port = sender.local_addr()?.port();
-        let flow = self.forwarder.flow(Protocol::Udp, port, shape.lanes(seed));
-        Ok((sender, receiver, flow))
+        let ([sender, receiver], flow) = self.sockets(Protocol::Udp, shape, seed)?;
+        receiver.set_recv_buffer_size(8 << 20)?;
+        sender.connect(&receiver.local_addr()?)?;
+        Ok((sender.into(), receiver.into(), flow))
     }
 }
 
 impl Medium for Network {
     fn route(&self, shape: Shape, seed: u64) -> Result<(TcpListener, Box<dyn Route + '_>)> {
-        let listener = self.server.socket(Type::STREAM)?;
+        let ([socket, listener], flow) = self.sockets(Protocol::Tcp, shape, seed)?;
         listener.listen(1)?;
         let listener = TcpListener::from(listener);
-        let socket = self.client.socket(Type::STREAM)?;
-        let port = socket.local_addr()?.as_socket().context("no port")?.port();
         let route = Routed {
-            flow: self.forwarder.flow(Protocol::Tcp, port, shape.lanes(seed)),
+            flow,
             socket,
             server: listener.local_addr()?,
         };
         Ok((listener, Box::new(route)))
     }
 
-    fn measure_rate(&self, shape: Shape) -> Result<f64> {
-        let (sender, receiver, _flow) = self.datagrams(shape, 0)?;
-        let count = (shape.bandwidth_mbps * 1e6 * 0.1 / (MTU * 8) as f64) as usize;
-        let count = count.clamp(16, 2000);
+    fn measure_rate(&self, mbps: f64, len: u16, count: usize) -> Result<f64> {
+        let (sender, receiver, _flow) = self.datagrams(Shape::new(0.0, mbps), 0)?;
+        let (len, mut buffer) = (usize::from(len), [0; MTU as usize]);
         let arrivals = std::thread::scope(|scope| {
             let receiving = scope.spawn(|| -> Result<Vec<Instant>> {
-                receiver.set_read_timeout(Some(shape.rtt() + Duration::from_secs(2)))?;
-                let arrival = |_| receiver.recv(&mut [0; MTU]).ok().map(|_| Instant::now());
+                receiver.set_read_timeout(Some(Duration::from_secs(2)))?;
+                let arrival = |_| receiver.recv(&mut buffer).ok().map(|_| Instant::now());
                 Ok((0..count).map_while(arrival).collect())
             });
+            let payload = vec![0; len - IP_AND_UDP_HEADERS];
             for _ in 0..count {
-                sender.send(&[0; MTU - IP_AND_UDP_HEADERS])?;
+                sender.send(&payload)?;
             }
             receiving.join().expect("the receiver does not panic")
         })?;
         let [first, .., last] = arrivals[..] else {
             anyhow::bail!("only {} of {count} packets arrived", arrivals.len());
         };
-        Ok(((arrivals.len() - 1) * MTU * 8) as f64 / (last - first).as_secs_f64() / 1e6)
+        Ok(((arrivals.len() - 1) * len * 8) as f64 / (last - first).as_secs_f64() / 1e6)
     }
 
-    fn measure_loss(&self, loss_percent: f64, seed: u64) -> Result<f64> {
+    fn measure_loss(&self, shape: Shape, seed: u64) -> Result<f64> {
         // Few enough for the receiver's buffer, whose overflow would pass for loss.
         const BURST: usize = 100;
-        let shape = Shape {
-            rtt_ms: 0.0,
-            bandwidth_mbps: 100_000.0,
-            loss_percent,
-        };
         let (sender, receiver, flow) = self.datagrams(shape, seed)?;
         // Enough that chance is 5% of the loss at three standard deviations.
-        let wanted = match loss_percent > 0.0 {
-            true => (3600.0 * 100.0 / loss_percent).min(400_000.0) as usize,
+        let losses = 3600.0 * shape.burst.map_or(1.0, |length| 2.0 * length);
+        let wanted = match shape.loss_percent > 0.0 {
+            true => (losses * 100.0 / shape.loss_percent).min(400_000.0) as usize,
             false => 10_000,
         };
         receiver.set_nonblocking(true)?;
@@ -151,8 +175,8 @@ struct Routed<'a> {
 }
 
 impl Route for Routed<'_> {
-    fn connect(&self) -> Result<TcpStream> {
-        self.socket.connect_timeout(&self.server.into(), PATIENCE)?;
+    fn connect(&self, timeout: Duration) -> Result<TcpStream> {
+        self.socket.connect_timeout(&self.server.into(), timeout)?;
         Ok(self.socket.try_clone()?.into())
     }
 
