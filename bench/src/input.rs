@@ -6,7 +6,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use kem_certs::Escaped;
 use serde::de::DeserializeOwned;
 
 pub(crate) struct Input {
@@ -43,7 +42,6 @@ impl Input {
     pub(crate) fn fault(&self, offset: usize, cause: impl Display) -> Error {
         let before = self.text.bytes().take(offset);
         let line = 1 + before.filter(|&byte| byte == b'\n').count();
-        let cause = format!("{cause:#}");
-        anyhow!("{:?}, line {line}: {}", self.path, Escaped(&cause))
+        anyhow!("{:?}, line {line}: {cause:#}", self.path)
     }
 }

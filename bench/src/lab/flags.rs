@@ -2,13 +2,13 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
-use kem_certs::Escaped;
 use kem_suite::SignatureAlgorithm;
 
 use super::algorithms::{self, Key};
 use super::name::Name;
 use super::scenario::{Device, Fault, Mode, OwnChain, Scenario};
 use super::{models, pki};
+use crate::output::markup;
 
 /// Flags that replace a command's standard table. Lists give every combination.
 #[derive(clap::Args, Clone, Default, PartialEq)]
@@ -125,10 +125,8 @@ impl ScenarioArgs {
         ] {
             ensure!(has_pdk || !is_set, "--{flag} needs --mode kemtls-pdk");
         }
-        let is_one = scenarios.len() == 1;
-        for scenario in &mut scenarios {
-            let own = |label| Name::new(format!("{label}: {scenario}"));
-            scenario.label = self.label.map(|l| if is_one { l } else { own(l) });
+        if let Some(label) = self.label {
+            label_each(&mut scenarios, label);
         }
         Ok(scenarios)
     }
@@ -225,6 +223,25 @@ impl ScenarioArgs {
     }
 }
 
+/// Where there are several, each label also has the mode, group or leaf that sets it apart.
+fn label_each(scenarios: &mut [Scenario], label: Name) {
+    let parts = |each: &Scenario| {
+        [
+            each.mode.to_string(),
+            each.group.to_string(),
+            each.leaf.to_string(),
+        ]
+    };
+    let all = Vec::from_iter(scenarios.iter().map(parts));
+    for (scenario, own) in scenarios.iter_mut().zip(&all) {
+        let differs = |&part: &usize| all.iter().any(|other| other[part] != own[part]);
+        let text = (0..own.len())
+            .filter(differs)
+            .fold(label.to_string(), |text, part| text + ", " + &own[part]);
+        scenario.label = Some(Name::new(text));
+    }
+}
+
 fn usual_leaf(is_kem: bool) -> Result<Key> {
     Key::named(if is_kem { "ML-KEM-768" } else { "ML-DSA-65" })
 }
@@ -311,7 +328,7 @@ pub(crate) fn name(text: &str) -> Result<Name, String> {
 }
 
 fn label(text: &str) -> Result<Name, String> {
-    let is_printable = Escaped(text).to_string() == text;
+    let is_printable = !text.contains(markup::is_control);
     match is_printable && (1..=80).contains(&text.trim().chars().count()) {
         true => name(text.trim()),
         false => Err("a label is one line of 1 to 80 printable characters".to_owned()),

@@ -59,6 +59,7 @@ pub(crate) fn ensure_none_failed<'a>(
 /// Ends the program with the exit code of wrong usage.
 pub(crate) fn wrong_usage(message: impl std::fmt::Display) -> ! {
     let kind = clap::error::ErrorKind::ArgumentConflict;
+    let message = crate::output::markup::plain(&message.to_string());
     clap::Error::raw(kind, format!("{message}\n")).exit()
 }
 

@@ -115,7 +115,7 @@ fn rate_mbps(link: &Link, mbps: f64) -> Result<f64> {
     let len = ((bytes / 16.0) as u16).clamp(64, MTU);
     let count = ((bytes / f64::from(len)) as usize).clamp(3, 2000);
     let rate = median(|| link.medium.measure_rate(mbps, len, count))?;
-    Ok(rounded(rate, 6))
+    Ok(rounded(rate, if mbps < 1.0 { 6 } else { 3 }))
 }
 
 fn median(mut take: impl FnMut() -> Result<f64>) -> Result<f64> {

@@ -1,10 +1,21 @@
 //! Keeps text as text, in each format. It may come from a user's file.
 
-use kem_certs::Escaped;
+/// Whether a character would steer a terminal, reorder the text around it, or spoil XML.
+pub(crate) fn is_control(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}')
+}
 
-/// Without control characters, for a terminal.
+/// With such characters spelled out, for a terminal.
 pub(crate) fn plain(text: &str) -> String {
-    Escaped(text).to_string()
+    let mut out = String::new();
+    for c in text.chars() {
+        match is_control(c) {
+            true => out.extend(c.escape_default()),
+            false => out.push(c),
+        }
+    }
+    out
 }
 
 fn replacing(text: &str, replace: impl Fn(char) -> Option<&'static str>) -> String {
@@ -79,6 +90,7 @@ mod tests {
     #[test]
     fn markup_in_text_does_nothing() {
         let text = "<b>\\input{x}% [a](b)|\x1b[2J\n";
+        assert_eq!(plain("e\u{308}\u{a0}\u{202e}"), "e\u{308}\u{a0}\\u{202e}");
         assert_eq!(html(text), r"&lt;b&gt;\input{x}% [a](b)|\u{1b}[2J\n");
         assert_eq!(markdown(text), r"\<b>\\input{x}% [a]\(b)\|\\u{1b}[2J\\n");
         assert_eq!(

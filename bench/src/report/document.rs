@@ -14,7 +14,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
 p, li { max-width: 60em }
 h2 { margin-top: 2em; border-bottom: 1px solid #ccc }
 h3 { font-size: 1em }
-h2, h3 { break-after: avoid }
+h2, h3, h2 + p { break-after: avoid }
 svg { display: block; max-width: 100%; height: auto; margin: 16px 0; break-inside: avoid }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: 2px 20px; font-size: 14px }
 dt { font-weight: 600 } dd { margin: 0; overflow-wrap: anywhere }

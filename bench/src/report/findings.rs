@@ -95,10 +95,14 @@ fn verdict(subject: &str, unit: &str, changes: &[Change]) -> Option<String> {
         ))
     };
     let level = changes.iter().filter(|(_, by)| by.sign().is_none()).count();
+    let is_exact = changes
+        .iter()
+        .all(|(_, by)| by.low == Some(by.value) && by.high == by.low);
+    let noise = if is_exact { "" } else { " within the noise" };
     let parts = [
         side(Ordering::Less, "lower"),
         side(Ordering::Greater, "higher"),
-        (level > 0).then(|| format!("the same within the noise in {level} of {all}")),
+        (level > 0).then(|| format!("the same{noise} in {level} of {all}")),
     ];
     let parts = Vec::from_iter(parts.into_iter().flatten()).join("; ");
     (!changes.is_empty()).then(|| format!("{subject} {parts}."))

@@ -104,8 +104,10 @@ impl Scale {
                 (0..=steps).map(|n| tick(step * n as f64, step)).collect()
             }
             Ticks::Logarithmic { first, last } => {
-                let powers = (first..=last).map(|power| 10f64.powi(power));
-                powers.map(|value| tick(value, value)).collect()
+                let factors = &[1.0, 2.0, 5.0][..if last - first <= 2 { 3 } else { 1 }];
+                let decade = |power| factors.iter().map(move |factor| factor * 10f64.powi(power));
+                let values = (first..last).flat_map(decade).chain([10f64.powi(last)]);
+                values.map(|value| tick(value, value)).collect()
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::{TOP, X_AXIS};
 use crate::lab::flags::distinct;
 use crate::lab::scenario::Scenario;
-use crate::lab::sweep::Conditions;
+use crate::lab::sweep::{Conditions, INITIAL_WINDOW};
 use crate::network::Row;
 use crate::report::Results;
 use crate::report::svg::{Anchor, Canvas, Scale};
@@ -139,6 +139,14 @@ pub(super) fn sweep(canvas: &mut Canvas, results: &Results, axis: &Axis) -> Opti
         let [mut common, last] =
             [group[0], group[group.len() - 1]].map(|p| p.3.label.conditions.words());
         common.retain(|word| last.contains(word));
+        // The usual window goes without saying only where there is no other.
+        let window = group[0].1.shape.initial_window;
+        let has_others = points
+            .iter()
+            .any(|point| point.1.shape.initial_window != window);
+        if has_others && window == Some(INITIAL_WINDOW) {
+            common.push(format!("window {INITIAL_WINDOW}"));
+        }
         let figures = [
             ("Median", "response_ms_p50"),
             ("95th percentile", "response_ms_p95"),
