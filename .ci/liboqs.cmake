@@ -1,4 +1,5 @@
 # Given as CMAKE_TOOLCHAIN_FILE, this has liboqs build only the parameter sets that we call.
+# It also loses some of their fast code, so take no measurement with it.
 set(OQS_MINIMAL_BUILD
     KEM_bike_l1
     KEM_bike_l3

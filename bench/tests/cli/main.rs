@@ -4,6 +4,8 @@ mod ca;
 mod compare;
 mod handshake;
 mod kem;
+#[cfg(unix)]
+mod manual;
 mod models;
 mod network;
 mod papers;
