@@ -13,6 +13,7 @@ mod output;
 mod passphrase;
 mod report;
 mod store;
+mod terms;
 
 use std::process::ExitCode;
 

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kem_certs::pki_types::{CertificateRevocationListDer, UnixTime};
@@ -11,14 +10,12 @@ use kem_certs::{
     format_time,
 };
 
-use super::{CaKeys, DAY, Dir, days};
+use super::{CaKeys, Dir, days};
 use crate::console::note;
 use crate::layout::Issuer;
 use crate::output;
 use crate::store::{Locked, Revoked, Store};
-
-/// How many seconds a peer's clock may be behind ours.
-const CLOCK_SKEW: u64 = 5 * 60;
+use crate::terms::{CLOCK_SKEW, Lifetime, time_at};
 
 #[derive(clap::Args)]
 pub(crate) struct Crl {
@@ -30,6 +27,9 @@ pub(crate) struct Crl {
     /// How long the issuing CAs' CRLs are valid. Peers refuse every certificate after that
     #[arg(long, value_name = "N", default_value_t = 30, value_parser = days())]
     days: u32,
+    /// The same as a time, such as 90s, 8h or 30d
+    #[arg(long, value_name = "T", conflicts_with = "days")]
+    valid_for: Option<Lifetime>,
     /// Sign the root's stored CRL again, which takes the root key
     #[arg(long)]
     renew_root: bool,
@@ -121,6 +121,10 @@ impl Crl {
         Ok(())
     }
 
+    fn lifetime(&self) -> Lifetime {
+        self.valid_for.unwrap_or(Lifetime::days(self.days))
+    }
+
     fn sign_all(
         &mut self,
         store: &mut Locked,
@@ -153,13 +157,11 @@ impl Crl {
                     return Err(error.context(format!("cannot sign the CRL of the {issuer}")));
                 }
             };
-            let mut end = now + u64::from(self.days) * DAY;
+            let (start, mut end) = self.lifetime().period(time_at(now));
             // A peer lets a CRL go only once it has expired, and this one goes when its CA does.
             if last_second >= now {
-                end = end.min(last_second + 1);
+                end = end.min(time_at(last_second + 1));
             }
-            let [start, end] = [now.saturating_sub(CLOCK_SKEW), end]
-                .map(|seconds| UnixTime::since_unix_epoch(Duration::from_secs(seconds)));
             let entries = entries(store, revoked, issuer, previous);
             let params = CrlParams::new(store.next_crl_number()?, entries);
             crls.push(authority.crl(&params.validity(start, end))?);
@@ -189,7 +191,7 @@ impl Crl {
             } else if expires <= now {
                 reason = format!("it expired at {}", format_time(expires));
             } else {
-                if expires.as_secs() < now.as_secs() + u64::from(self.days) * DAY {
+                if expires < self.lifetime().after(now) {
                     note!(
                         "warning: the root's CRL expires first, at {}; use --renew-root before then",
                         format_time(expires)

@@ -18,7 +18,7 @@ impl<'a> Admitted<'a> {
         key: &'a PublicKey,
         proof: Proof,
         signer: Option<&Serial>,
-        purpose: Purpose,
+        purposes: &[Purpose],
     ) -> Result<Self> {
         ensure!(
             store.issuer_revoked(issuer)?.is_none(),
@@ -37,7 +37,7 @@ impl<'a> Admitted<'a> {
             "a statement cannot stand for a signing key; have that key sign its own request"
         );
         if let Some(serial) = signer {
-            check_signer(store, serial, purpose)?;
+            check_signer(store, serial, purposes)?;
         }
         Ok(Self(key))
     }
@@ -54,14 +54,14 @@ pub(super) fn signer_record(store: &Store, serial: &Serial) -> Result<Issued> {
 }
 
 /// What must hold for as long as a statement is relied on, and so for each renewal too.
-fn check_signer(store: &Locked, serial: &Serial, purpose: Purpose) -> Result<()> {
+fn check_signer(store: &Locked, serial: &Serial, purposes: &[Purpose]) -> Result<()> {
     let signer = signer_record(store, serial)?;
     let info = CertificateInfo::of(&signer.certificate)?;
     let fault = if store.compromised(&info.secret_id)?.is_some() {
         "has a key that was reported as compromised".to_owned()
     } else if signer.proof == Proof::Statement {
         "was itself issued on a statement".to_owned()
-    } else if !info.purposes.contains(&purpose) {
+    } else if let Some(purpose) = purposes.iter().find(|each| !info.purposes.contains(each)) {
         format!("lacks the {purpose} profile, so it cannot vouch for one")
     } else {
         return Ok(());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use kem_certs::enroll::{ChallengeId, Request, Response};
 use kem_certs::pki_types::UnixTime;
-use kem_certs::{Name, Purpose, Serial, files};
+use kem_certs::{Name, Serial, files};
 use kem_suite::KeyAlgorithm;
 
 use super::issuing::{Issuing, Order, Subject};
@@ -13,6 +13,7 @@ use super::{CaKeys, DEFAULT_LEAF_ALGORITHM, Dir, days, gate};
 use crate::input::InFile;
 use crate::output::Prefix;
 use crate::store::{Locked, Proof, Store};
+use crate::terms::{Lifetime, Profile};
 
 #[derive(clap::Args)]
 pub(crate) struct Issue {
@@ -36,12 +37,15 @@ pub(crate) struct Issue {
     /// Write only PREFIX.sealed: the chain, encrypted to the requested KEM key
     #[arg(long, requires = "request", conflicts_with_all = ["alg", "pubkey"])]
     seal: bool,
-    /// The side of a connection that the certificate is for: server or client
+    /// The side of a connection that the certificate is for: server, client or both
     #[arg(long, default_value = "server")]
-    profile: Purpose,
+    profile: Profile,
     /// How long it is valid, but never longer than its issuer
     #[arg(long, value_name = "N", default_value_t = 365, value_parser = days())]
     days: u32,
+    /// The same as a time, such as 90s, 8h or 30d
+    #[arg(long, value_name = "T", conflicts_with = "days")]
+    valid_for: Option<Lifetime>,
     /// Replace output files that exist, keeping their mode
     #[arg(long)]
     force: bool,
@@ -75,8 +79,8 @@ impl Issue {
         issuing.finish(Order {
             subject,
             names,
-            purpose: self.profile,
-            days: self.days,
+            profile: self.profile,
+            lifetime: self.valid_for.unwrap_or(Lifetime::days(self.days)),
             out: self.out,
             force: self.force,
         })

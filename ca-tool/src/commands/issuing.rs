@@ -4,17 +4,17 @@ use anyhow::{Context, Result, ensure};
 use kem_certs::enroll::{ChallengeId, SealedCertificate};
 use kem_certs::pki_types::UnixTime;
 use kem_certs::{
-    Authority, CertificateInfo, LeafParams, Name, PrivateKey, PublicKey, Purpose, Serial,
-    format_time,
+    Authority, CertificateInfo, LeafParams, Name, PrivateKey, PublicKey, Serial, format_time,
 };
 use kem_suite::KeyAlgorithm;
 
+use super::CaKeys;
 use super::gate::Admitted;
-use super::{CaKeys, DAY};
 use crate::console::{joined, note};
 use crate::layout::Issuer;
 use crate::output::{Batch, Prefix};
 use crate::store::{Issued, Locked, Proof, Signer, Store};
+use crate::terms::{Lifetime, Profile};
 
 /// The key to be certified, and what is known about who has it.
 pub(super) struct Subject {
@@ -65,8 +65,8 @@ impl Subject {
 pub(super) struct Order {
     pub(super) subject: Subject,
     pub(super) names: Vec<Name>,
-    pub(super) purpose: Purpose,
-    pub(super) days: u32,
+    pub(super) profile: Profile,
+    pub(super) lifetime: Lifetime,
     pub(super) out: Prefix,
     pub(super) force: bool,
 }
@@ -102,8 +102,8 @@ impl Issuing {
         let Order {
             subject,
             names,
-            purpose,
-            days,
+            profile,
+            lifetime,
             out,
             force,
         } = order;
@@ -114,17 +114,20 @@ impl Issuing {
             challenge,
             signer,
         } = subject;
-        let admitted = Admitted::check(&store, issuer, &key, proof, signer.as_ref(), purpose)?;
+        let purposes = profile.purposes();
+        let admitted = Admitted::check(&store, issuer, &key, proof, signer.as_ref(), purposes)?;
 
-        let started = UnixTime::now();
+        let (start, end) = lifetime.period(UnixTime::now());
+        let params = LeafParams::new(purposes[0], names).validity(start, end);
+        let params = purposes.iter().copied().fold(params, LeafParams::also_for);
         let certificate = authority
-            .issue(admitted.key(), &LeafParams::new(purpose, names).days(days))
+            .issue(admitted.key(), &params)
             .context("cannot issue")?;
         let info = CertificateInfo::of(&certificate)?;
         let chain = store.chain(certificate.clone(), issuer)?;
         store
             .verifier()?
-            .verify(&chain, Some(purpose), None, UnixTime::now())
+            .verify(&chain, Some(purposes[0]), None, UnixTime::now())
             .context("cannot issue")?;
 
         let mut batch = Batch::new(force);
@@ -148,7 +151,8 @@ impl Issuing {
                 issuer,
                 proof,
                 signer: signer.map(Signer),
-                days,
+                days: lifetime.in_days(),
+                seconds: (!lifetime.is_whole_days()).then_some(lifetime),
                 certificate,
             },
         )?;
@@ -161,13 +165,13 @@ impl Issuing {
 
         let (algorithm, until) = (key.algorithm(), format_time(info.not_after));
         note!(
-            "issued {purpose} certificate {} for {}: {algorithm}, valid until {until}",
+            "issued {profile} certificate {} for {}: {algorithm}, valid until {until}",
             info.serial,
             joined(&info.names)
         );
         note!("possession of the key: {}", proof.meaning());
-        if info.not_after.as_secs() < started.as_secs() + u64::from(days) * DAY {
-            note!("warning: it gets less than {days} days, because its issuer expires then");
+        if info.not_after < end {
+            note!("warning: it gets less than {lifetime}, because its issuer expires then");
         }
         if matches!(algorithm, KeyAlgorithm::Signature(algorithm) if algorithm.handshake_schemes().is_empty())
         {

@@ -11,6 +11,7 @@ use super::Dir;
 use crate::console::{self, joined, strings};
 use crate::layout::Issuer;
 use crate::store::{Proof, Revoked};
+use crate::terms::Profile;
 
 #[derive(clap::Args)]
 pub(crate) struct List {
@@ -107,7 +108,9 @@ impl Row {
             profile: if info.is_ca {
                 "ca".to_owned()
             } else {
-                joined(&info.purposes)
+                Profile::of(&info.purposes)
+                    .map_or("", Profile::name)
+                    .to_owned()
             },
             // A build with more algorithms may have issued it.
             algorithm: PublicKey::of_certificate(certificate)

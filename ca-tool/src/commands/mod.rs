@@ -22,13 +22,13 @@ use crate::input::InFile;
 use crate::layout::Issuer;
 use crate::passphrase::Passphrases;
 use crate::store::{Issued, Locked, Store};
+use crate::terms::MAX_DAYS;
 
 const DEFAULT_LEAF_ALGORITHM: &str = "ML-KEM-768";
-const DAY: u64 = 24 * 60 * 60;
 
 /// Up to a century.
 fn days() -> RangedI64ValueParser<u32> {
-    clap::value_parser!(u32).range(1..=36525)
+    clap::value_parser!(u32).range(1..=i64::from(MAX_DAYS))
 }
 
 #[derive(clap::Args)]

@@ -8,6 +8,7 @@ use kem_certs::PublicKey;
 use super::issuing::{Issuing, Order, Subject};
 use super::{CaKeys, Dir, Found, days, find};
 use crate::output::Prefix;
+use crate::terms::{Lifetime, Profile};
 
 #[derive(clap::Args)]
 pub(crate) struct Renew {
@@ -19,6 +20,9 @@ pub(crate) struct Renew {
     /// How long it is valid [default: as long as the old one]
     #[arg(long, value_name = "N", value_parser = days())]
     days: Option<u32>,
+    /// The same as a time, such as 90s, 8h or 30d
+    #[arg(long, value_name = "T", conflicts_with = "days")]
+    valid_for: Option<Lifetime>,
     /// Make a new key of the same algorithm, and write it to PREFIX.key
     #[arg(long)]
     new_key: bool,
@@ -55,18 +59,18 @@ impl Renew {
             .with_context(|| format!("{shown} is not a .pem file, so --out is needed"))?;
 
         let key = PublicKey::of_certificate(&old.certificate)?;
+        let asked = self.valid_for.or(self.days.map(Lifetime::days));
+        let lifetime = asked.unwrap_or(old.lifetime());
         issuing.finish(Order {
             subject: if self.new_key {
                 Subject::generate(key.algorithm())?
             } else {
                 Subject::held(key, old.proof).stated_by(old.signer.map(|signer| signer.0))
             },
-            purpose: *info
-                .purposes
-                .first()
+            profile: Profile::of(&info.purposes)
                 .with_context(|| format!("{shown} has no profile"))?,
             names: info.names,
-            days: self.days.unwrap_or(old.days),
+            lifetime,
             out,
             force: self.force,
         })

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input;
 use crate::layout::Issuer;
+use crate::terms::Lifetime;
 
 /// The format of the directory, which each of its JSON files states.
 const VERSION: u32 = 1;
@@ -92,6 +93,9 @@ pub(crate) struct Issued {
     pub(crate) signer: Option<Signer>,
     /// The lifetime that was asked for, which a renewal gets too.
     pub(crate) days: u32,
+    /// The same, if it is no whole number of days.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) seconds: Option<Lifetime>,
     #[serde(with = "as_pem")]
     pub(crate) certificate: CertificateDer<'static>,
 }
@@ -130,6 +134,12 @@ impl Stored for Index {
 impl Stored for State {}
 impl Stored for Issued {}
 impl Stored for Revoked {}
+
+impl Issued {
+    pub(crate) fn lifetime(&self) -> Lifetime {
+        self.seconds.unwrap_or(Lifetime::days(self.days))
+    }
+}
 
 impl Revoked {
     pub(crate) fn time(&self) -> UnixTime {

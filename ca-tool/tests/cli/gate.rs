@@ -168,3 +168,14 @@ fn revoking_a_signer_names_what_its_key_vouched_for_and_a_leak_ends_its_word() {
     scratch.fails(&issue, &["signer", "compromised"]);
     scratch.fails("renew --dir ca --out x kem.pem", &["signer", "compromised"]);
 }
+
+#[test]
+fn a_statement_for_both_sides_needs_a_signer_for_both() {
+    let scratch = Scratch::with_ca();
+    scratch.signer("half", "server");
+    scratch.signer("whole", "both");
+    let line =
+        |signer| scratch.stated(&format!("by-{signer}"), signer, "ML-KEM-512") + " --profile both";
+    scratch.fails(&line("half"), &["lacks the client profile"]);
+    scratch.ok(&line("whole"));
+}

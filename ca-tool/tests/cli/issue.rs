@@ -301,3 +301,42 @@ fn inspect_prints_only_public_facts_of_a_private_key() {
     assert_eq!(scratch.inspect("server.key"), expected);
     assert_eq!(scratch.ok("inspect server.key").lines().count(), 3);
 }
+
+#[test]
+fn a_certificate_for_both_sides_and_a_short_time_renews_as_such() {
+    let scratch = Scratch::with_ca();
+    // Without the five minutes for clocks that are behind.
+    let lifetime = |file: &str| {
+        let leaf = &kem_certs::files::chain(scratch.path(file)).unwrap()[0];
+        let info = kem_certs::CertificateInfo::of(leaf).unwrap();
+        info.not_after.as_secs() - info.not_before.as_secs() - 300
+    };
+    scratch.ok("issue --dir ca --out node --profile both --valid-for 90m node");
+    scratch.ok("renew --dir ca --out again node.pem");
+    scratch.ok("renew --dir ca --out longer --valid-for 2d node.pem");
+    for (file, seconds) in [("node", 5400), ("again", 5400), ("longer", 172_800)] {
+        let file = format!("{file}.pem");
+        assert_eq!(lifetime(&file), seconds);
+        assert_eq!(scratch.record(&file)["profile"], "both");
+        for profile in ["server", "client"] {
+            scratch.ok(&format!(
+                "verify --cacert ca/root.pem --profile {profile} {file}"
+            ));
+        }
+    }
+    scratch.ok("crl --dir ca --out ca.crl --valid-for 45s");
+    let crl = kem_certs::CrlInfo::of(&kem_certs::files::crls(scratch.path("ca.crl")).unwrap()[0]);
+    let (start, end) = crl
+        .map(|crl| (crl.this_update, crl.next_update.unwrap()))
+        .unwrap();
+    assert_eq!(end.as_secs() - start.as_secs(), 345);
+
+    scratch.fails(
+        "issue --dir ca --out x --profile both a@example.org",
+        &["DNS name"],
+    );
+    for flags in ["90", "0s", "1500ms", "101y", "1h --days 1"] {
+        let line = format!("issue --dir ca --out x a --valid-for {flags}");
+        assert_has(&scratch.expect(BINARY, &line, 2), &["--valid-for"]);
+    }
+}

@@ -143,7 +143,9 @@ impl Authority {
             profile::leaf(key, params)?,
             params.period,
         )?;
-        verify::check_issued(&certificate, &self.path, params.purpose)?;
+        for &purpose in &params.purposes {
+            verify::check_issued(&certificate, &self.path, purpose)?;
+        }
         Ok(certificate)
     }
 

@@ -96,7 +96,7 @@ impl CaParams {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct LeafParams {
-    pub(super) purpose: Purpose,
+    pub(super) purposes: Vec<Purpose>,
     pub(super) names: Vec<Name>,
     pub(super) period: Period,
 }
@@ -110,10 +110,18 @@ impl LeafParams {
             .filter(|name| seen.insert(name.clone()))
             .collect();
         Self {
-            purpose,
+            purposes: vec![purpose],
             names,
             period: Period::Days(365),
         }
+    }
+
+    /// Makes it fit for another side of a connection too.
+    pub fn also_for(mut self, purpose: Purpose) -> Self {
+        if !self.purposes.contains(&purpose) {
+            self.purposes.push(purpose);
+        }
+        self
     }
 
     /// Makes it valid from five minutes before it is signed until `days` days after.

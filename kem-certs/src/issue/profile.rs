@@ -57,20 +57,21 @@ pub(super) fn authority(key: &PublicKey, params: &CaParams) -> Result<Profile, E
 }
 
 pub(super) fn leaf(key: &PublicKey, params: &LeafParams) -> Result<Profile, Error> {
-    let usage = match params.purpose {
-        Purpose::Server if !params.names.iter().any(Name::is_host) => {
-            return Err(Error::refused(
-                "a server certificate needs a DNS name or IP address, or no client can accept it",
-            ));
-        }
+    let is_server = params.purposes.contains(&Purpose::Server);
+    if is_server && !params.names.iter().any(Name::is_host) {
+        return Err(Error::refused(
+            "a server certificate needs a DNS name or IP address, or no client can accept it",
+        ));
+    }
+    let usages = params.purposes.iter().map(|purpose| match purpose {
         Purpose::Server => ID_KP_SERVER_AUTH,
         Purpose::Client => ID_KP_CLIENT_AUTH,
-    };
+    });
     let names = alt_names(&params.names)?;
     let common_name = common_name(&params.names);
     let mut key_usage = KeyUsage(leaf_usage(key.algorithm()).into());
     // NSS wants this of an RSA server even in TLS 1.3, where the key only signs.
-    if params.purpose == Purpose::Server && key.algorithm().oid() == RSA_ENCRYPTION.to_string() {
+    if is_server && key.algorithm().oid() == RSA_ENCRYPTION.to_string() {
         key_usage.0 |= KeyUsages::KeyEncipherment;
     }
     let build = || {
@@ -78,7 +79,7 @@ pub(super) fn leaf(key: &PublicKey, params: &LeafParams) -> Result<Profile, Erro
         // RFC 5280 section 4.2.1.6: critical when the subject is empty.
         extensions.add(common_name.is_none(), names)?;
         extensions.add(true, key_usage)?;
-        extensions.add(false, ExtendedKeyUsage(vec![usage]))?;
+        extensions.add(false, ExtendedKeyUsage(usages.collect()))?;
         extensions.add(false, SubjectKeyIdentifier(key_id(key.spki())?))?;
         Ok(Profile {
             subject: distinguished_name(common_name.as_deref())?,
