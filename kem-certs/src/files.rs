@@ -38,6 +38,24 @@ pub fn credentials(
     passphrase: Option<&[u8]>,
 ) -> Result<Vec<Credential>, Error> {
     let (chain_path, key_path) = (certificate.as_ref(), key.as_ref());
+    // The two may have been replaced between our reads of them.
+    match read_pair(chain_path, key_path, passphrase) {
+        Err(error)
+            if error.kind() == ErrorKind::KeyMismatch
+                && chain_path.is_file()
+                && key_path.is_file() =>
+        {
+            read_pair(chain_path, key_path, passphrase)
+        }
+        result => result,
+    }
+}
+
+fn read_pair(
+    chain_path: &Path,
+    key_path: &Path,
+    passphrase: Option<&[u8]>,
+) -> Result<Vec<Credential>, Error> {
     let chain_file = contents(chain_path)?;
     // A pipe can be read only once.
     let key_file = match key_path == chain_path {

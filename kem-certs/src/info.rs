@@ -4,7 +4,7 @@ use der::Encode;
 use kem_suite::SignatureAlgorithm;
 use rustls_pki_types::{CertificateDer, UnixTime};
 use x509_cert::ext::pkix::constraints::name::GeneralSubtrees;
-use x509_cert::ext::pkix::{KeyUsage, KeyUsages, NameConstraints};
+use x509_cert::ext::pkix::{BasicConstraints, KeyUsage, KeyUsages, NameConstraints};
 
 use crate::error::DerContext;
 use crate::x509::{
@@ -37,6 +37,8 @@ pub struct CertificateInfo {
     pub signature_algorithm: String,
     /// Whether this is a CA's certificate.
     pub is_ca: bool,
+    /// How many CAs may stand between this one and a leaf, if that is limited.
+    pub path_len: Option<u8>,
     /// The names of the keyUsage bits that are set.
     pub key_usage: Vec<&'static str>,
     /// The names or OIDs of the extended key usages.
@@ -90,6 +92,8 @@ impl CertificateInfo {
             not_after: cert.not_after(),
             signature_algorithm: signature_name(&cert.signed),
             is_ca: cert.is_ca()?,
+            path_len: (cert.extension::<BasicConstraints>()?)
+                .and_then(|basic| basic.path_len_constraint),
             key_usage: usages.into_iter().map(usage_name).collect(),
             extended_key_usage: extended
                 .iter()

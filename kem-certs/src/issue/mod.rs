@@ -73,6 +73,67 @@ impl Authority {
         generate: impl FnOnce() -> Result<CaKey, Error>,
         params: &CaParams,
     ) -> Result<Self, Error> {
+        // A stateful key takes a minute to make.
+        self.check_path_len()?;
+        let key = generate()?;
+        let certificate = self.certify_authority(key.private.public_key(), params)?;
+        Ok(Self {
+            path: [certificate]
+                .into_iter()
+                .chain(self.path.iter().cloned())
+                .collect(),
+            key,
+        })
+    }
+
+    /// Makes the certificate of a CA below this one, whose key is held elsewhere.
+    ///
+    /// Whether the subject has the private key is for the caller to establish.
+    pub fn certify_authority(
+        &self,
+        key: &PublicKey,
+        params: &CaParams,
+    ) -> Result<CertificateDer<'static>, Error> {
+        self.sign_authority(key, profile::authority(key, params)?, params.period)
+    }
+
+    /// Certifies the name and key of another CA for `days` days, but no longer than either lasts.
+    /// With the result in a chain, peers who trust this CA accept what the other has issued.
+    ///
+    /// It has the other's key identifier, path length and name constraints, or this CA's
+    /// constraints if the other has none. Whether `other` is genuine is for the caller to establish.
+    pub fn cross_sign(
+        &self,
+        other: &CertificateDer<'_>,
+        days: u32,
+    ) -> Result<CertificateDer<'static>, Error> {
+        let (key, other) = (PublicKey::of_certificate(other)?, Cert::parse(other)?);
+        if !other.is_ca()? || !other.allows(KeyUsages::KeyCertSign)? {
+            return Err(Error::refused(format!("{} is not a CA", other.label())));
+        }
+        let profile = profile::cross(&other, &Cert::parse(self.certificate())?)?;
+        let (start, end) = Period::Days(days).bounds()?;
+        let period = Period::Between(start, end.min(other.not_after()));
+        self.sign_authority(&key, profile, period)
+    }
+
+    fn sign_authority(
+        &self,
+        key: &PublicKey,
+        profile: Profile,
+        period: Period,
+    ) -> Result<CertificateDer<'static>, Error> {
+        self.check_path_len()?;
+        if key.as_verifying().is_none() {
+            let algorithm = key.algorithm();
+            let why = format!("a CA needs a signing key, and {algorithm} cannot sign");
+            return Err(Error::refused(why));
+        }
+        let issuer = Cert::parse(self.certificate())?;
+        sign(&self.key, Some(&issuer), key, profile, period)
+    }
+
+    fn check_path_len(&self) -> Result<(), Error> {
         for (cas_between, der) in self.path.iter().enumerate() {
             let cert = Cert::parse(der)?;
             let limit = cert
@@ -85,18 +146,7 @@ impl Authority {
                 )));
             }
         }
-        let key = generate()?;
-        let public = key.private.public_key();
-        let profile = profile::authority(public, params)?;
-        let issuer = Cert::parse(self.certificate())?;
-        let certificate = sign(&self.key, Some(&issuer), public, profile, params.period)?;
-        Ok(Self {
-            path: [certificate]
-                .into_iter()
-                .chain(self.path.iter().cloned())
-                .collect(),
-            key,
-        })
+        Ok(())
     }
 
     /// Takes up an existing CA. `path` is its certificate, then any above it, whose name

@@ -56,6 +56,28 @@ pub(super) fn authority(key: &PublicKey, params: &CaParams) -> Result<Profile, E
     build().encoding()
 }
 
+/// What `other` says of itself, as `issuer` repeats it.
+pub(super) fn cross(other: &Cert<'_>, issuer: &Cert<'_>) -> Result<Profile, Error> {
+    let basic = other.extension::<BasicConstraints>()?;
+    let constraints = (other.extension::<NameConstraints>()?).or(issuer.extension()?);
+    let build = || {
+        let mut extensions = NewExtensions::default();
+        if let Some(basic) = basic {
+            extensions.add(true, basic)?;
+        }
+        extensions.add(true, KeyUsage(KeyUsages::KeyCertSign | KeyUsages::CRLSign))?;
+        if let Some(constraints) = constraints {
+            extensions.add(true, constraints)?;
+        }
+        extensions.add(false, SubjectKeyIdentifier(key_id_of(other)?))?;
+        Ok(Profile {
+            subject: other.tbs.subject.to_der()?,
+            extensions,
+        })
+    };
+    build().encoding()
+}
+
 pub(super) fn leaf(key: &PublicKey, params: &LeafParams) -> Result<Profile, Error> {
     let is_server = params.purposes.contains(&Purpose::Server);
     if is_server && !params.names.iter().any(Name::is_host) {
@@ -125,13 +147,15 @@ pub(crate) fn distinguished_name(common_name: Option<&str>) -> der::Result<Vec<u
 }
 
 pub(super) fn authority_key_id(issuer: &Cert<'_>) -> der::Result<AuthorityKeyIdentifier> {
-    let id = issuer
-        .key_id()
-        .map_or_else(|| key_id(issuer.spki()), OctetString::new)?;
     Ok(AuthorityKeyIdentifier {
-        key_identifier: Some(id),
+        key_identifier: Some(key_id_of(issuer)?),
         ..Default::default()
     })
+}
+
+fn key_id_of(ca: &Cert<'_>) -> der::Result<OctetString> {
+    ca.key_id()
+        .map_or_else(|| key_id(ca.spki()), OctetString::new)
 }
 
 /// RFC 7093 section 2, method 1.

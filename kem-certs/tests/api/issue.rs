@@ -231,3 +231,69 @@ fn a_credential_covers_what_the_verifier_accepts() {
         );
     }
 }
+
+#[test]
+fn a_ca_certifies_another_whose_key_it_never_sees() {
+    let (old, new) = (
+        Pki::new(),
+        Pki::with(CaParams::new("New Root").days(40), CaParams::new("New CA")),
+    );
+    let verify = |root: &Authority, chain: &[Cert]| {
+        let verifier = Verifier::builder().roots([root.certificate().clone()]);
+        let name = HOST.try_into().unwrap();
+        let result = verifier
+            .build()
+            .unwrap()
+            .verify_server(chain, &name, UnixTime::now());
+        result.map(drop).map_err(|error| error.kind())
+    };
+    let info = |certificate: &Cert| CertificateInfo::of(certificate).unwrap();
+    let crossed_by = |root: &Authority| {
+        let cross = root.cross_sign(new.root.certificate(), 400).unwrap();
+        [new.leaf.clone(), new.ca.certificate().clone(), cross]
+    };
+    let chain = crossed_by(&old.root);
+    assert_eq!(verify(&old.root, &chain), Ok(()));
+    assert_eq!(verify(&new.root, &chain), Ok(()));
+    assert_eq!(
+        verify(&old.root, &chain[..2]),
+        Err(VerifyErrorKind::UnknownIssuer)
+    );
+    let (cross, root) = (info(&chain[2]), info(new.root.certificate()));
+    assert_eq!(
+        (cross.not_after, cross.key_id, cross.path_len),
+        (root.not_after, root.key_id, None)
+    );
+
+    let permitted = vec!["other.example".parse().unwrap()];
+    let narrow =
+        Authority::root(ED25519, &CaParams::new("Narrow").permit(permitted.clone())).unwrap();
+    let chain = crossed_by(&narrow);
+    assert_eq!(info(&chain[2]).permitted, permitted);
+    assert_eq!(
+        verify(&narrow, &chain),
+        Err(VerifyErrorKind::ConstraintViolated)
+    );
+
+    let (key, params) = (new.ca.key(), CaParams::new("Remote CA").path_len(0));
+    let certificate = old
+        .root
+        .certify_authority(key.public_key(), &params)
+        .unwrap();
+    assert_eq!(info(&certificate).path_len, Some(0));
+    let last = Authority::from_parts(vec![certificate], key.clone()).unwrap();
+    for (result, cause) in [
+        (last.cross_sign(new.root.certificate(), 1), "path length"),
+        (
+            last.certify_authority(key.public_key(), &params),
+            "path length",
+        ),
+        (old.root.cross_sign(&new.leaf, 1), "is not a CA"),
+        (
+            old.root.certify_authority(new.key.public_key(), &params),
+            "cannot sign",
+        ),
+    ] {
+        assert!(result.unwrap_err().to_string().contains(cause), "{cause}");
+    }
+}
