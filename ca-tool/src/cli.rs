@@ -1,11 +1,16 @@
 //! The subcommands. Each one's flags stand beside its code.
 
+use std::fs;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
 
-use crate::commands::{crl, enroll, init, inspect, issue, list, renew, revoke, verify};
+use crate::commands::{
+    agent, crl, enroll, import, init, inspect, issue, list, renew, revoke, serve, sign_ca, token,
+    verify,
+};
 use crate::console;
 
 /// A certificate authority for KEM keys
@@ -43,9 +48,9 @@ pub(crate) enum Command {
     /// List the certificates on record
     #[command(after_help = "Example:\n  ca-tool list --dir ca --json")]
     List(list::List),
-    /// Revoke a leaf or an intermediate
+    /// Revoke a leaf, an intermediate, or all that have a name
     #[command(
-        after_help = "Example:\n  ca-tool revoke --dir ca --reason key-compromise server.pem"
+        after_help = "Examples:\n  ca-tool revoke --dir ca --reason key-compromise server.pem\n  ca-tool revoke --dir ca db.example.org"
     )]
     Revoke(revoke::Revoke),
     /// Write the CRLs of the intermediates and the root to one file
@@ -56,6 +61,38 @@ pub(crate) enum Command {
         after_help = "Example:\n  ca-tool intermediate --dir ca --root-key /mnt/safe/root.key"
     )]
     Intermediate(init::Intermediate),
+    /// As an offline root, certify the request of an intermediate in another directory
+    #[command(after_help = "Example:\n  ca-tool sign-ca --dir root --out issuing.pem issuing.req")]
+    SignCa(sign_ca::SignCa),
+    /// Certify another CA's root, so that peers who trust this one accept that one too
+    #[command(after_help = "Example:\n  ca-tool cross-sign --dir old --out cross.pem new/root.pem")]
+    CrossSign(sign_ca::CrossSign),
+    /// Take in what a root has signed elsewhere: an intermediate, a cross-certificate or its CRL
+    #[command(
+        after_help = "Examples:\n  ca-tool import --dir ca --key issuing.key issuing.pem\n  \
+                      ca-tool import --dir new cross.pem\n  ca-tool import --dir ca root.crl"
+    )]
+    Import(import::Import),
+    /// Enrol and renew hosts over the network (EST), and serve the current CRLs
+    #[command(
+        after_help = "Example:\n  ca-tool serve --dir ca --listen 0.0.0.0:8443 ca.example.org"
+    )]
+    Serve(serve::Serve),
+    /// Print a one-time token with which a host enrols for these names
+    #[command(
+        after_help = "Example:\n  ca-tool token --dir ca --profile both --valid-for 24h db.example.org > db.token"
+    )]
+    Token(token::Token),
+    /// As a host, make a key and get its first certificate with a token
+    #[command(
+        after_help = "Example:\n  ca-tool enroll https://ca.example.org:8443 --cacert root.pem --token-file db.token --out db"
+    )]
+    Enroll(agent::Enroll),
+    /// As a host, keep a certificate renewed and the CRLs fresh
+    #[command(
+        after_help = "Example:\n  ca-tool agent https://ca.example.org:8443 --cacert root.pem --out db --crl-out ca.crl"
+    )]
+    Agent(agent::Agent),
     /// Make a key pair without a certificate, to be pinned
     #[command(after_help = "Example:\n  ca-tool keygen --out pinned --alg ML-KEM-768")]
     Keygen(enroll::Keygen),
@@ -81,6 +118,12 @@ pub(crate) enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// Write the man pages
+    #[command(after_help = "Example:\n  ca-tool man /usr/local/share/man/man1")]
+    Man {
+        /// Their directory, which is made if need be
+        dir: PathBuf,
+    },
 }
 
 impl Command {
@@ -101,11 +144,21 @@ impl Command {
             Self::Revoke(command) => command.run(),
             Self::Crl(command) => command.run(),
             Self::Intermediate(command) => command.run(),
+            Self::SignCa(command) => command.run(),
+            Self::CrossSign(command) => command.run(),
+            Self::Import(command) => command.run(),
+            Self::Serve(command) => command.run(),
+            Self::Token(command) => command.run(),
+            Self::Enroll(command) => command.run(),
+            Self::Agent(command) => command.run(),
             Self::Keygen(command) => command.run(),
             Self::Request(command) => command.run(),
             Self::Challenge(command) => command.run(),
             Self::Respond(command) => command.run(),
             Self::Open(command) => command.run(),
+            Self::Man { dir } => fs::create_dir_all(&dir)
+                .and_then(|()| clap_mangen::generate_to(Self::command(), &dir))
+                .with_context(|| format!("cannot write to {}", dir.display())),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "ca-tool", &mut script);

@@ -8,10 +8,9 @@ use tracing_subscriber::fmt::format::debug_fn;
 
 /// Writes a line to standard error. No file name or argument in it can steer the terminal.
 macro_rules! note {
-    ($($format:tt)*) => {{
-        use std::io::Write;
-        let _ = writeln!(std::io::stderr(), "{}", kem_certs::Escaped(&format!($($format)*)));
-    }};
+    ($($format:tt)*) => {
+        $crate::log::write(format!("{}\n", kem_certs::Escaped(&format!($($format)*))))
+    };
 }
 pub(crate) use note;
 
@@ -22,7 +21,7 @@ pub(crate) fn show_warnings() {
         .with_level(false)
         .with_target(false)
         .log_internal_errors(false)
-        .with_writer(io::stderr)
+        .with_writer(|| crate::log::Writer)
         .fmt_fields(debug_fn(|line, _, message| {
             write!(line, "warning: {message:?}")
         }))

@@ -10,14 +10,16 @@ use kem_certs::atomic;
 pub(crate) const STATE: &str = "ca.json";
 pub(crate) const LOCK: &str = "ca.lock";
 pub(crate) const ROOT_CRL: &str = "root.crl";
+pub(crate) const ROOT_CROSS: &str = "root.cross";
 pub(crate) const ISSUED: &str = "issued";
 pub(crate) const REVOKED: &str = "revoked";
 pub(crate) const CHALLENGES: &str = "challenges";
 pub(crate) const COMPROMISED: &str = "compromised";
+pub(crate) const TOKENS: &str = "tokens";
 /// The extensions of a stateful key's files.
 pub(crate) const INDEX: &str = "index";
 pub(crate) const TREES: &str = "trees";
-const FOLDERS: [&str; 4] = [ISSUED, REVOKED, CHALLENGES, COMPROMISED];
+const FOLDERS: [&str; 5] = [ISSUED, REVOKED, CHALLENGES, COMPROMISED, TOKENS];
 
 /// One of the directory's CAs: 0 is the root, and intermediates count from 1. As text it is the
 /// stem of that CA's file names.
@@ -81,7 +83,7 @@ pub(crate) fn is_reserved(name: &str) -> bool {
     let is_of_issuer = |(stem, extension): (&str, &str)| {
         ["pem", "key", INDEX, TREES].contains(&extension) && stem.parse::<Issuer>().is_ok()
     };
-    [STATE, LOCK, ROOT_CRL].contains(&name)
+    [STATE, LOCK, ROOT_CRL, ROOT_CROSS].contains(&name)
         || FOLDERS.contains(&name)
         || name.rsplit_once('.').is_some_and(is_of_issuer)
 }

@@ -6,12 +6,15 @@
 mod cli;
 mod commands;
 mod console;
+mod est;
 mod input;
 mod layout;
 mod lock;
+mod log;
 mod output;
 mod passphrase;
 mod report;
+mod runtime;
 mod store;
 mod terms;
 
@@ -36,13 +39,15 @@ pub fn main() -> ExitCode {
         }
     };
     console::show_warnings();
-    match command.run() {
+    let code = match command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             console::note!("error: {error:#}");
             ExitCode::FAILURE
         }
-    }
+    };
+    log::flush();
+    code
 }
 
 fn has_plain_arguments() -> bool {

@@ -9,6 +9,7 @@ use kem_certs::{Document, DocumentKind, PublicKey, files};
 use zeroize::Zeroizing;
 
 use crate::console::{self, note};
+use crate::est::certificates_pem;
 use crate::layout;
 use crate::lock::PrefixLock;
 
@@ -61,10 +62,7 @@ impl Batch {
 
     /// Adds `PREFIX.pem`.
     pub(crate) fn chain(self, prefix: &Prefix, chain: &[CertificateDer<'_>]) -> Self {
-        self.public(
-            prefix.with("pem"),
-            chain.iter().map(certificate_pem).collect(),
-        )
+        self.public(prefix.with("pem"), certificates_pem(chain))
     }
 
     /// Fails now for whatever can be known to stop [`hand_out`](Self::hand_out) later.
@@ -103,6 +101,27 @@ impl Batch {
             [first, _, ..] => Some(PrefixLock::beside(&first.path)?),
             _ => None,
         };
+        self.write_and_say()
+    }
+
+    /// As [`hand_out`](Self::hand_out), for a caller who has the lock on these files already.
+    pub(crate) fn hand_out_under(self, _: &PrefixLock) -> Result<()> {
+        self.check()?;
+        self.write_and_say()
+    }
+
+    fn write_and_say(self) -> Result<()> {
+        self.write()?;
+        let mut paths: Vec<_> = self.files.iter().map(|file| &file.path).collect();
+        if paths[1..].contains(&paths[0]) {
+            paths.remove(0);
+        }
+        let shown = paths.iter().map(|path| path.display());
+        note!("wrote {}", console::joined(shown));
+        Ok(())
+    }
+
+    fn write(&self) -> Result<()> {
         let failed = |file: &Entry| format!("cannot write {}", file.path.display());
         let draft = |file: &Entry| {
             Draft::new(&file.path, file.text.as_bytes(), file.access).with_context(|| failed(file))
@@ -116,10 +135,6 @@ impl Batch {
         for (file, draft) in self.files.iter().zip(drafts) {
             finish(draft).with_context(|| failed(file))?;
         }
-        note!(
-            "wrote {}",
-            console::joined(self.files.iter().map(|file| file.path.display()))
-        );
         Ok(())
     }
 }
@@ -166,10 +181,6 @@ impl clap::builder::ValueParserFactory for Prefix {
         )
         .into()
     }
-}
-
-fn certificate_pem(certificate: &CertificateDer<'_>) -> String {
-    Document::new(DocumentKind::Certificate, certificate.as_ref()).to_pem()
 }
 
 /// The kinds of the items in a regular file; none if it cannot be read.

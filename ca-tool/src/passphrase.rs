@@ -11,7 +11,7 @@ use crate::input::InFile;
 
 pub(crate) type Passphrase = Zeroizing<Vec<u8>>;
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub(crate) struct Passphrases {
     /// A file whose first line is the passphrase of an encrypted key [default: ask]
     #[arg(long, value_name = "FILE")]
@@ -19,14 +19,21 @@ pub(crate) struct Passphrases {
     /// Kept because the file may be a pipe, which can be read only once.
     #[arg(skip)]
     from_file: Option<Passphrase>,
+    #[arg(skip)]
+    is_unattended: bool,
 }
 
 impl Passphrases {
     pub(crate) fn from_path(path: &Path) -> Self {
         Self {
             passphrase_file: Some(path.to_owned()),
-            from_file: None,
+            ..Self::default()
         }
+    }
+
+    /// From now on nobody is at the terminal, so a question would wait for ever.
+    pub(crate) fn stop_asking(&mut self) {
+        self.is_unattended = true;
     }
 
     /// Reads a private key, decrypting it if need be.
@@ -36,7 +43,7 @@ impl Passphrases {
             Err(error) if error.kind() == ErrorKind::PassphraseNeeded => {
                 let passphrase = match self.given()? {
                     Some(passphrase) => passphrase,
-                    None => ask_for(path)?,
+                    None => self.ask_for(path)?,
                 };
                 PrivateKey::parse_encrypted(&file, &passphrase)
             }
@@ -53,9 +60,11 @@ impl Passphrases {
     ) -> Result<Vec<Credential>> {
         let given = self.given()?;
         match files::credentials(certificate, key, given.as_deref().map(Vec::as_slice)) {
-            Err(error) if error.kind() == ErrorKind::PassphraseNeeded => {
-                Ok(files::credentials(certificate, key, Some(&ask_for(key)?))?)
-            }
+            Err(error) if error.kind() == ErrorKind::PassphraseNeeded => Ok(files::credentials(
+                certificate,
+                key,
+                Some(&self.ask_for(key)?),
+            )?),
             credentials => Ok(credentials?),
         }
     }
@@ -80,6 +89,15 @@ impl Passphrases {
         }
         Ok(self.from_file.clone())
     }
+
+    fn ask_for(&self, key: &Path) -> Result<Passphrase> {
+        let shown = Escaped(&key.to_string_lossy()).to_string();
+        ensure!(
+            !self.is_unattended,
+            "{shown} is encrypted; use --passphrase-file"
+        );
+        prompt(&format!("Passphrase of {shown}: ")).with_context(|| format!("{shown} is encrypted"))
+    }
 }
 
 /// A key as a file, encrypted if there is a passphrase.
@@ -91,11 +109,6 @@ pub(crate) fn key_file(
         Some(passphrase) => key.to_encrypted_pem(passphrase)?.into(),
         None => key.to_pem(),
     })
-}
-
-fn ask_for(key: &Path) -> Result<Passphrase> {
-    let shown = Escaped(&key.to_string_lossy()).to_string();
-    prompt(&format!("Passphrase of {shown}: ")).with_context(|| format!("{shown} is encrypted"))
 }
 
 fn prompt(question: &str) -> Result<Passphrase> {

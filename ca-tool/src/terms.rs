@@ -75,6 +75,10 @@ impl Lifetime {
         Self(u64::from(days) * DAY)
     }
 
+    pub(crate) fn duration(self) -> Duration {
+        Duration::from_secs(self.0)
+    }
+
     /// Rounded up.
     pub(crate) fn in_days(self) -> u32 {
         self.0.div_ceil(DAY).try_into().unwrap_or(MAX_DAYS)
@@ -112,7 +116,7 @@ impl fmt::Display for Lifetime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.is_whole_days() {
             true => write!(f, "{} days", self.in_days()),
-            false => humantime::format_duration(Duration::from_secs(self.0)).fmt(f),
+            false => humantime::format_duration(self.duration()).fmt(f),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kem_certs::pki_types::{CertificateRevocationListDer, UnixTime};
@@ -12,6 +13,7 @@ use kem_certs::{
 
 use super::{CaKeys, Dir, days};
 use crate::console::note;
+use crate::est::crls_pem;
 use crate::layout::Issuer;
 use crate::output;
 use crate::store::{Locked, Revoked, Store};
@@ -42,7 +44,7 @@ pub(crate) struct Crl {
     keys: CaKeys,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(super) struct RootCrlDays {
     /// How long the root's stored CRL is valid, when one is signed
     #[arg(long, value_name = "N", default_value_t = 365, value_parser = days())]
@@ -69,7 +71,7 @@ impl RootCrlDays {
 impl Crl {
     pub(crate) fn run(mut self) -> Result<()> {
         let mut store = self.dir.open()?.lock()?;
-        let (revoked, started) = (store.all_revoked()?, UnixTime::now());
+        let started = UnixTime::now();
         let held = documents_in(&self.out);
         let replaced = held
             .as_deref()
@@ -90,23 +92,17 @@ impl Crl {
         let held: Vec<CertificateRevocationListDer<'_>> =
             held.map(|crl| crl.der().into()).collect();
         store.record_crls(&held)?;
-        let to_pem = |crls: &[CertificateRevocationListDer<'_>]| -> String {
-            let document = |crl: &[u8]| Document::new(DocumentKind::Crl, crl);
-            crls.iter().map(|crl| document(crl).to_pem()).collect()
+        let signing = Signing {
+            keys: &mut self.keys,
+            lifetime: self.valid_for.unwrap_or(Lifetime::days(self.days)),
+            root_crl: &self.root_crl,
+            linger: Duration::ZERO,
+            root: match self.renew_root {
+                true => RootCrl::Renew,
+                false => RootCrl::RenewIfUnusable,
+            },
         };
-        let fits = |pem: &str| pem.len() as u64 <= files::MAX_LEN;
-        let mut crls = self.sign_all(&mut store, &revoked, Extent::Full)?;
-        if !fits(&to_pem(&crls)) {
-            crls = self.sign_all(&mut store, &revoked, Extent::Least)?;
-        }
-        let pem = to_pem(&crls);
-        ensure!(
-            fits(&pem),
-            "the CRLs would take {} bytes, and peers read no more than 16 MiB, so nothing was written; \
-             make a new intermediate, renew its predecessor's valid leaves, and revoke that as a whole",
-            pem.len()
-        );
-        store.record_crls(&crls)?;
+        let (crls, pem) = signing.sign(&mut store)?;
         output::hand_out_one(&self.out, pem, self.force || replaced.is_some())?;
         store.record_crl_time(started)?;
         for crl in &crls {
@@ -120,9 +116,49 @@ impl Crl {
         }
         Ok(())
     }
+}
 
-    fn lifetime(&self) -> Lifetime {
-        self.valid_for.unwrap_or(Lifetime::days(self.days))
+/// The making of one file of CRLs.
+pub(super) struct Signing<'a> {
+    pub(super) keys: &'a mut CaKeys,
+    pub(super) lifetime: Lifetime,
+    pub(super) root_crl: &'a RootCrlDays,
+    pub(super) root: RootCrl,
+    /// How much longer an entry stays, for peers that do not fetch every CRL.
+    pub(super) linger: Duration,
+}
+
+/// What becomes of the root's stored CRL.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RootCrl {
+    Renew,
+    RenewIfUnusable,
+    /// For a service: in good time if the key is at hand, and otherwise with only a warning, so
+    /// that the other CRLs do not lapse.
+    RenewIfPossible,
+}
+
+impl Signing<'_> {
+    /// Returns the CRLs and their file.
+    pub(super) fn sign(
+        mut self,
+        store: &mut Locked,
+    ) -> Result<(Vec<CertificateRevocationListDer<'static>>, String)> {
+        let revoked = store.all_revoked()?;
+        let fits = |pem: &str| pem.len() as u64 <= files::MAX_LEN;
+        let mut crls = self.sign_all(store, &revoked, Extent::Full)?;
+        if !fits(&crls_pem(&crls)) {
+            crls = self.sign_all(store, &revoked, Extent::Least)?;
+        }
+        let pem = crls_pem(&crls);
+        ensure!(
+            fits(&pem),
+            "the CRLs would take {} bytes, and peers read no more than 16 MiB, so nothing was written; \
+             make a new intermediate, renew its predecessor's valid leaves, and revoke that as a whole",
+            pem.len()
+        );
+        store.record_crls(&crls)?;
+        Ok((crls, pem))
     }
 
     fn sign_all(
@@ -133,7 +169,9 @@ impl Crl {
     ) -> Result<Vec<CertificateRevocationListDer<'static>>> {
         let now = UnixTime::now().as_secs();
         let previous = match extent {
-            Extent::Full => store.crl_unix_time(),
+            Extent::Full => {
+                (store.crl_unix_time()).map(|time| time.saturating_sub(self.linger.as_secs()))
+            }
             Extent::Least => Some(now),
         };
         let mut crls = Vec::new();
@@ -157,7 +195,7 @@ impl Crl {
                     return Err(error.context(format!("cannot sign the CRL of the {issuer}")));
                 }
             };
-            let (start, mut end) = self.lifetime().period(time_at(now));
+            let (start, mut end) = self.lifetime.period(time_at(now));
             // A peer lets a CRL go only once it has expired, and this one goes when its CA does.
             if last_second >= now {
                 end = end.min(time_at(last_second + 1));
@@ -175,31 +213,47 @@ impl Crl {
         store: &mut Locked,
         revoked: &[Revocation],
     ) -> Result<CertificateRevocationListDer<'static>> {
-        let mut reason = "--renew-root was given".to_owned();
-        if !self.renew_root {
-            let crl = store
-                .root_crl()
-                .context("cannot use the root's CRL; make a new one with --renew-root")?;
-            let info = CrlInfo::of(&crl)?;
-            let (now, expires) = (
-                UnixTime::now(),
-                info.next_update.context("the root's CRL has no expiry")?,
-            );
-            let listed: HashSet<_> = info.revocations.iter().map(|entry| &entry.serial).collect();
-            if revoked.iter().any(|entry| !listed.contains(&entry.serial)) {
-                reason = "it lacks a revocation".to_owned();
-            } else if expires <= now {
-                reason = format!("it expired at {}", format_time(expires));
-            } else {
-                if expires < self.lifetime().after(now) {
-                    note!(
-                        "warning: the root's CRL expires first, at {}; use --renew-root before then",
-                        format_time(expires)
-                    );
-                }
-                return Ok(crl);
-            }
+        if self.root == RootCrl::Renew {
+            return self.renew_root(store, "--renew-root was given");
         }
+        let crl = store
+            .root_crl()
+            .context("cannot use the root's CRL; make a new one with --renew-root")?;
+        let info = CrlInfo::of(&crl)?;
+        let now = UnixTime::now();
+        let expires = info.next_update.context("the root's CRL has no expiry")?;
+        let (shown, expires_first) = (format_time(expires), expires < self.lifetime.after(now));
+        let since = |start: UnixTime| expires.as_secs().saturating_sub(start.as_secs());
+        let is_near_end = expires_first || since(now) < since(info.this_update) / 10;
+        let listed: HashSet<_> = info.revocations.iter().map(|entry| &entry.serial).collect();
+        let reason = if revoked.iter().any(|entry| !listed.contains(&entry.serial)) {
+            "it lacks a revocation".to_owned()
+        } else if expires <= now {
+            format!("it expired at {shown}")
+        } else if self.root == RootCrl::RenewIfPossible && is_near_end {
+            format!("it expires at {shown}")
+        } else {
+            if expires_first {
+                note!(
+                    "warning: the root's CRL expires first, at {shown}; use --renew-root before then"
+                );
+            }
+            return Ok(crl);
+        };
+        match self.renew_root(store, &reason) {
+            Err(error) if self.root == RootCrl::RenewIfPossible => {
+                note!("warning: {error:#}");
+                Ok(crl)
+            }
+            result => result,
+        }
+    }
+
+    fn renew_root(
+        &mut self,
+        store: &mut Locked,
+        reason: &str,
+    ) -> Result<CertificateRevocationListDer<'static>> {
         let root = self
             .keys
             .armed(store, Issuer::ROOT)

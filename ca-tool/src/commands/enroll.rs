@@ -13,7 +13,7 @@ use super::{DEFAULT_LEAF_ALGORITHM, Dir};
 use crate::console::{joined, note};
 use crate::input::InFile;
 use crate::output::{self, Batch, Prefix};
-use crate::passphrase::Passphrases;
+use crate::passphrase::{Passphrases, key_file};
 
 #[derive(clap::Args)]
 pub(crate) struct Keygen {
@@ -58,6 +58,9 @@ pub(crate) struct NewRequest {
     /// Experimental: prove possession of a new ML-KEM key in the request, so that no challenge is needed
     #[arg(long, conflicts_with_all = ["key", "signer_cert", "signer_key"])]
     prove: bool,
+    /// Encrypt the new key, with the passphrase of --passphrase-file or else one that is asked for
+    #[arg(long, conflicts_with = "key")]
+    encrypt: bool,
     /// State possession (RFC 9883) as the holder of this certificate, which has all the names
     #[arg(long, value_name = "FILE", requires = "signer_key")]
     signer_cert: Option<PathBuf>,
@@ -83,7 +86,11 @@ impl NewRequest {
         };
         let mut batch = Batch::new(self.force);
         if self.key.is_none() {
-            batch = batch.secret(self.out.with("key"), key.to_pem());
+            let passphrase = match self.encrypt {
+                true => self.passphrases.choose(true)?,
+                false => None,
+            };
+            batch = batch.secret(self.out.with("key"), key_file(&key, passphrase.as_ref())?);
         }
         batch
             .public(self.out.with("req"), request.to_pem())

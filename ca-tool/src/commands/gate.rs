@@ -1,10 +1,24 @@
-//! What the CA's records must allow before a leaf is signed, whichever command asks for it.
+//! What the CA's records must allow before a certificate is signed, whichever command asks for it.
+
+use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 use kem_certs::{CertificateInfo, PublicKey, Purpose, Serial};
 
 use crate::layout::Issuer;
 use crate::store::{Issued, Locked, Proof, Store};
+
+/// What the CA will not do, as opposed to what it cannot. The text may be shown to whoever asked.
+#[derive(Debug)]
+pub(super) struct Refused(pub(super) String);
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refused {}
 
 /// Evidence that a key may be certified, without which [`Issuing`](super::issuing::Issuing) does
 /// not sign.
@@ -25,12 +39,7 @@ impl<'a> Admitted<'a> {
             "{} has been revoked; make a new one with `ca-tool intermediate`",
             store.certificate_path(issuer).display()
         );
-        if let Some(serial) = store.compromised(&key.secret_id())? {
-            bail!(
-                "the key was reported as compromised when {serial} was revoked, and is never \
-                 certified again; use a new key"
-            );
-        }
+        check_unleaked(store, &key.secret_id())?;
         // RFC 9883 section 6.
         ensure!(
             proof != Proof::Statement || key.as_kem().is_some(),
@@ -47,6 +56,16 @@ impl<'a> Admitted<'a> {
     }
 }
 
+pub(super) fn check_unleaked(store: &Locked, secret_id: &[u8; 32]) -> Result<()> {
+    if let Some(serial) = store.compromised(secret_id)? {
+        bail!(Refused(format!(
+            "the key was reported as compromised when {serial} was revoked, and is never \
+             certified again; use a new key"
+        )));
+    }
+    Ok(())
+}
+
 /// Goes by the CA's own records, and not by a certificate that a request carries.
 pub(super) fn signer_record(store: &Store, serial: &Serial) -> Result<Issued> {
     let record = store.issued(serial)?;
@@ -54,19 +73,19 @@ pub(super) fn signer_record(store: &Store, serial: &Serial) -> Result<Issued> {
 }
 
 /// What must hold for as long as a statement is relied on, and so for each renewal too.
-fn check_signer(store: &Locked, serial: &Serial, purposes: &[Purpose]) -> Result<()> {
+pub(super) fn check_signer(store: &Locked, serial: &Serial, purposes: &[Purpose]) -> Result<()> {
     let signer = signer_record(store, serial)?;
     let info = CertificateInfo::of(&signer.certificate)?;
     let fault = if store.compromised(&info.secret_id)?.is_some() {
         "has a key that was reported as compromised".to_owned()
-    } else if signer.proof == Proof::Statement {
+    } else if signer.proof == Proof::Statement || signer.signer.is_some() {
         "was itself issued on a statement".to_owned()
     } else if let Some(purpose) = purposes.iter().find(|each| !info.purposes.contains(each)) {
         format!("lacks the {purpose} profile, so it cannot vouch for one")
     } else {
         return Ok(());
     };
-    bail!(
+    bail!(Refused(format!(
         "the statement's signer, serial {serial}, {fault}; prove the key with `ca-tool challenge`"
-    )
+    )))
 }

@@ -16,7 +16,7 @@ use crate::output;
 use crate::passphrase::Passphrases;
 use crate::store::{self, Locked, Store};
 
-const INTERMEDIATE_DAYS: u32 = 5 * 365;
+pub(super) const INTERMEDIATE_DAYS: u32 = 5 * 365;
 
 #[derive(clap::Args)]
 pub(crate) struct Init {
@@ -55,7 +55,7 @@ pub(crate) struct Init {
 }
 
 #[derive(clap::Args)]
-struct Constraints {
+pub(super) struct Constraints {
     /// Allow only names under this domain or in this network; repeatable
     #[arg(long, value_name = "SUBTREE", value_delimiter = ',')]
     permit: Vec<Subtree>,
@@ -65,7 +65,14 @@ struct Constraints {
 }
 
 impl Constraints {
-    fn apply(&self, params: CaParams) -> CaParams {
+    /// Takes those of `ca` if none were given.
+    pub(super) fn default_to(&mut self, ca: CertificateInfo) {
+        if self.permit.is_empty() && self.exclude.is_empty() {
+            (self.permit, self.exclude) = (ca.permitted, ca.excluded);
+        }
+    }
+
+    pub(super) fn apply(&self, params: CaParams) -> CaParams {
         params
             .permit(self.permit.clone())
             .exclude(self.exclude.clone())
@@ -181,13 +188,7 @@ impl Intermediate {
                 .context("the CA's key cannot sign")?
                 .algorithm(),
         };
-        if self.constraints.permit.is_empty() && self.constraints.exclude.is_empty() {
-            let old = CertificateInfo::of(&old_certificate)?;
-            self.constraints = Constraints {
-                permit: old.permitted,
-                exclude: old.excluded,
-            };
-        }
+        (self.constraints).default_to(CertificateInfo::of(&old_certificate)?);
         let name = self.name.unwrap_or_else(|| store.name().to_owned());
         let params = self
             .constraints
@@ -224,7 +225,7 @@ fn below(
 }
 
 /// The random part keeps two CAs from having one name.
-fn params(organisation: &str, role: &str) -> Result<CaParams> {
+pub(super) fn params(organisation: &str, role: &str) -> Result<CaParams> {
     let mut suffix = [0; 4];
     SystemEntropy.fill(&mut suffix)?;
     Ok(CaParams::new(format!(
@@ -233,13 +234,13 @@ fn params(organisation: &str, role: &str) -> Result<CaParams> {
     )))
 }
 
-fn organisation(name: &str) -> Result<String, &'static str> {
+pub(super) fn organisation(name: &str) -> Result<String, &'static str> {
     let fits = (1..=50).contains(&name.chars().count()) && !name.contains(char::is_control);
     fits.then(|| name.to_owned())
         .ok_or("use 1 to 50 printable characters")
 }
 
-fn announce(store: &Store, issuer: Issuer) -> Result<()> {
+pub(super) fn announce(store: &Store, issuer: Issuer) -> Result<()> {
     let certificate = store.certificate(issuer)?;
     let info = CertificateInfo::of(&certificate)?;
     note!(

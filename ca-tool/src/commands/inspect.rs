@@ -15,7 +15,7 @@ use crate::console::{self, strings};
 use crate::input;
 use crate::passphrase::{Passphrase, Passphrases};
 use crate::report::{Field, Report};
-use crate::store::{Index, Issued, MAX_RECORD_LEN, Revoked, State, Stored};
+use crate::store::{Index, Issued, MAX_RECORD_LEN, Revoked, State, Stored, TokenRecord};
 
 #[derive(clap::Args)]
 pub(crate) struct Inspect {
@@ -196,6 +196,15 @@ fn record(file: &[u8]) -> Result<Vec<Report>> {
         let report = Report::of("key-index")
             .with("public_key", index.public_key.escape_debug().to_string())
             .with("next_index", index.next_index);
+        vec![report]
+    } else if has("expires_unix") {
+        let token = TokenRecord::parse(file)?;
+        let report = Report::of("token")
+            .with("names", strings(&token.names))
+            .with("profile", token.profile.name())
+            .with("valid_for", token.seconds.to_string())
+            .with("expires", format_time(token.expires()))
+            .with("serial", token.serial.map(|serial| serial.0.to_string()));
         vec![report]
     } else if has("reason") {
         let record = Revoked::parse(file)?;

@@ -76,14 +76,13 @@ impl Issue {
             (None, Some(path)) => Subject::held(files::public_key(path)?, Proof::None),
             (None, None) => Subject::generate(self.alg)?,
         };
-        issuing.finish(Order {
+        let order = Order {
             subject,
             names,
             profile: self.profile,
             lifetime: self.valid_for.unwrap_or(Lifetime::days(self.days)),
-            out: self.out,
-            force: self.force,
-        })
+        };
+        issuing.finish(order, &self.out, self.force)
     }
 
     /// Checks the proof that comes with a request.

@@ -1,8 +1,10 @@
 //! One module for each subcommand or family of them, and the flags that they share.
 
+pub(crate) mod agent;
 pub(crate) mod crl;
 pub(crate) mod enroll;
 mod gate;
+pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod inspect;
 pub(crate) mod issue;
@@ -10,6 +12,9 @@ mod issuing;
 pub(crate) mod list;
 pub(crate) mod renew;
 pub(crate) mod revoke;
+pub(crate) mod serve;
+pub(crate) mod sign_ca;
+pub(crate) mod token;
 pub(crate) mod verify;
 
 use std::path::{Path, PathBuf};
@@ -45,7 +50,7 @@ impl Dir {
 }
 
 /// How to get at the keys of a CA whose root key may be kept elsewhere.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 struct CaKeys {
     /// The root's private key, if it has been moved out of the directory
     #[arg(long, value_name = "FILE")]
@@ -55,6 +60,9 @@ struct CaKeys {
     root_passphrase_file: Option<PathBuf>,
     #[command(flatten)]
     passphrases: Passphrases,
+    /// Kept so that a service decrypts each key once.
+    #[arg(skip)]
+    unlocked: Vec<Authority>,
 }
 
 impl CaKeys {
@@ -64,6 +72,12 @@ impl CaKeys {
     }
 
     fn root(&mut self, store: &Store) -> Result<Authority> {
+        ensure!(
+            !store.is_root_elsewhere(),
+            "the root has a directory of its own; run the command there, and bring the result to {} \
+             with `ca-tool import`",
+            store.dir().display()
+        );
         let path = self
             .root_key
             .clone()
@@ -80,10 +94,20 @@ impl CaKeys {
     }
 
     fn authority(&mut self, store: &Store, issuer: Issuer) -> Result<Authority> {
-        match issuer {
-            Issuer::ROOT => self.root(store),
-            _ => store.authority(issuer, &store.key_path(issuer), &mut self.passphrases),
+        let certificate = store.certificate(issuer)?;
+        let mut unlocked = self.unlocked.iter();
+        if let Some(known) = unlocked.find(|ca| *ca.certificate() == certificate) {
+            return Ok(known.clone());
         }
+        let authority = match issuer {
+            Issuer::ROOT => self.root(store)?,
+            _ => store.authority(issuer, &store.key_path(issuer), &mut self.passphrases)?,
+        };
+        // A root key that issues no leaves does not stay in memory.
+        if issuer != Issuer::ROOT || issuer == store.issuing() {
+            self.unlocked.push(authority.clone());
+        }
+        Ok(authority)
     }
 }
 

@@ -44,6 +44,10 @@ impl Renew {
             bail!("{shown} is a CA; use `ca-tool intermediate` for a new intermediate");
         };
         ensure!(
+            !info.is_ca,
+            "{shown} is a CA; use `ca-tool sign-ca` or `ca-tool cross-sign` again"
+        );
+        ensure!(
             issuing.store.revoked(&info.serial)?.is_none(),
             "{shown} has been revoked; use `ca-tool issue` for a new key and certificate"
         );
@@ -61,18 +65,18 @@ impl Renew {
         let key = PublicKey::of_certificate(&old.certificate)?;
         let asked = self.valid_for.or(self.days.map(Lifetime::days));
         let lifetime = asked.unwrap_or(old.lifetime());
-        issuing.finish(Order {
-            subject: if self.new_key {
-                Subject::generate(key.algorithm())?
-            } else {
-                Subject::held(key, old.proof).stated_by(old.signer.map(|signer| signer.0))
-            },
+        let subject = if self.new_key {
+            Subject::generate(key.algorithm())?
+        } else {
+            Subject::held(key, old.proof).stated_by(old.signer.map(|signer| signer.0))
+        };
+        let order = Order {
+            subject: subject.in_line(old.origin.map(|origin| origin.0)),
             profile: Profile::of(&info.purposes)
                 .with_context(|| format!("{shown} has no profile"))?,
             names: info.names,
             lifetime,
-            out,
-            force: self.force,
-        })
+        };
+        issuing.finish(order, &out, self.force)
     }
 }

@@ -1,16 +1,22 @@
 //! `revoke`.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use kem_certs::pki_types::UnixTime;
-use kem_certs::{CertificateInfo, RevocationReason, Serial, format_time};
+use kem_certs::{CertificateInfo, Name, RevocationReason, Serial, format_time};
 
 use super::{CaKeys, Dir, Found, crl, find};
 use crate::console::{joined, note};
 use crate::layout::Issuer;
 use crate::store::{Locked, Proof, Revoked, Store};
+use crate::terms::Lifetime;
+
+/// A connection outlives the certificate that it began with, and a tunnel cuts it only if a CRL
+/// lists that one. So a host is revoked with those that have expired within this many days.
+const LOOK_BACK_DAYS: u32 = 30;
 
 #[derive(clap::Args)]
 pub(crate) struct Revoke {
@@ -26,51 +32,142 @@ pub(crate) struct Revoke {
     root_crl: crl::RootCrlDays,
     #[command(flatten)]
     keys: CaKeys,
-    /// The certificate's file or serial number. Revoking an intermediate takes the root key
-    #[arg(value_name = "CERT_OR_SERIAL")]
+    /// A certificate's file or serial number, or a name for all that have it. Revoking a CA takes the root key
+    #[arg(value_name = "CERT_SERIAL_OR_NAME")]
     certificate: PathBuf,
 }
 
 impl Revoke {
     pub(crate) fn run(mut self) -> Result<()> {
-        let mut store = self.dir.open()?.lock()?;
-        let (found, info) = find(&store, &self.certificate)?;
-        match found {
-            Found::Leaf(leaf) => {
-                self.record(&store, leaf.issuer, &info)?;
-                drop(store);
-                match self
-                    .follow_key(&info)
-                    .context("cannot check other certificates for its key")
-                {
-                    Err(error) if !self.same_key => note!("warning: {error:#}"),
-                    result => result?,
+        let store = self.dir.open()?;
+        match find(&store, &self.certificate) {
+            Ok((found, info)) => self.revoke_one(store.lock()?, found, &info)?,
+            Err(error) => {
+                let text = self.certificate.to_str();
+                let text = text.filter(|_| !self.certificate.is_file());
+                let Some(Ok(name)) = text.map(str::parse) else {
+                    return Err(error);
+                };
+                self.revoke_name(&store, &name)?;
+            }
+        }
+        note!(
+            "peers learn of this only from a new CRL: unless `ca-tool serve` runs, run `ca-tool crl`, \
+             and hand out its file"
+        );
+        Ok(())
+    }
+
+    /// Revokes the certificates that have this name, and voids the tokens for it.
+    fn revoke_name(&self, store: &Store, name: &Name) -> Result<()> {
+        let (mut seen, mut found) = (HashSet::new(), Vec::new());
+        let mut search = |store: &Store| {
+            for record in store.issued_since(&mut seen)? {
+                let record = record?;
+                let info = CertificateInfo::of(&record.certificate)?;
+                if info.names.contains(name) {
+                    found.push((record.issuer, info));
                 }
+            }
+            anyhow::Ok(())
+        };
+        // Most are read without the lock. With it, the host can renew no more.
+        search(store)?;
+        let locked = store.lock()?;
+        search(&locked)?;
+        let tokens = locked.void_tokens(name)?;
+        let dir = store.dir().display();
+        ensure!(
+            !found.is_empty() || tokens > 0,
+            "{name} is no file, and no certificate of the CA in {dir} has it as its serial number or \
+             name; see `ca-tool list --dir {dir} --all`"
+        );
+        if tokens > 0 {
+            note!("voided the unused tokens for {name}: {tokens}");
+        }
+        self.record_host(&locked, &mut found)?;
+        drop(locked);
+        found.retain(|(_, info)| info.not_after >= UnixTime::now());
+        if found.is_empty() {
+            note!("{name} has no unexpired certificate");
+        }
+        let mut keys = HashSet::new();
+        found.retain(|(_, info)| keys.insert(info.secret_id));
+        found
+            .iter()
+            .try_for_each(|(_, info)| self.follow(info, None))
+    }
+
+    fn revoke_one(
+        &mut self,
+        mut store: Locked,
+        found: Found,
+        info: &CertificateInfo,
+    ) -> Result<()> {
+        match found {
+            // One from `sign-ca` or `cross-sign`.
+            Found::Leaf(_) if info.is_ca => {
+                let root = self.keys.armed(&store, Issuer::ROOT)?;
+                self.record(&store, Issuer::ROOT, info)?;
+                self.root_crl.renew(&mut store, &root)?;
+                note!("bring this directory's root.crl to that CA's with `ca-tool import`");
+            }
+            Found::Leaf(leaf) => {
+                self.record(&store, leaf.issuer, info)?;
+                drop(store);
+                // Otherwise the host would go on with the certificate before or after this one.
+                let ends_line = self.reason != RevocationReason::Superseded;
+                self.follow(info, ends_line.then(|| leaf.line(&info.serial)))?;
             }
             Found::Authority(Issuer::ROOT) => bail!(
                 "a root cannot be revoked; take it out of the peers' --cacert files, and make a new CA"
             ),
             Found::Authority(intermediate) => {
                 let root = self.keys.armed(&store, Issuer::ROOT)?;
-                self.record(&store, Issuer::ROOT, &info)?;
+                self.record(&store, Issuer::ROOT, info)?;
                 self.root_crl.renew(&mut store, &root)?;
                 if intermediate == store.issuing() {
                     note!("to issue again, make a new intermediate with `ca-tool intermediate`");
                 }
             }
         }
-        note!("peers learn of this only from a new CRL: run `ca-tool crl`, and hand out its file");
         Ok(())
     }
 
-    fn record(&self, store: &Locked, issuer: Issuer, info: &CertificateInfo) -> Result<()> {
-        let mut record = Revoked {
+    /// Revokes a host's present and recent certificates, the newest first.
+    fn record_host(&self, store: &Locked, all: &mut [(Issuer, CertificateInfo)]) -> Result<()> {
+        all.sort_by_key(|(_, info)| Reverse(info.not_after));
+        let (now, mut expired) = (UnixTime::now(), 0);
+        for (issuer, info) in &*all {
+            if info.not_after >= now {
+                self.record(store, *issuer, info)?;
+            } else if Lifetime::days(LOOK_BACK_DAYS).after(info.not_after) >= now
+                && store.revoked(&info.serial)?.is_none()
+            {
+                store.record_revoked(&self.revocation(*issuer, info))?;
+                expired += 1;
+            }
+        }
+        if expired > 0 {
+            note!(
+                "revoked {expired} that have expired, since connections may have begun with them"
+            );
+        }
+        Ok(())
+    }
+
+    fn revocation(&self, issuer: Issuer, info: &CertificateInfo) -> Revoked {
+        Revoked {
             serial: info.serial.clone(),
             issuer,
             unix_time: UnixTime::now().as_secs(),
             reason: self.reason,
             not_after_unix: Some(info.not_after.as_secs()),
-        };
+        }
+    }
+
+    fn record(&self, store: &Locked, issuer: Issuer, info: &CertificateInfo) -> Result<()> {
+        let mut record = self.revocation(issuer, info);
         if let Some(earlier) = store.revoked(&info.serial)? {
             note!(
                 "{} was already revoked at {}",
@@ -98,15 +195,29 @@ impl Revoke {
         Ok(())
     }
 
+    fn follow(&self, leaf: &CertificateInfo, line: Option<Serial>) -> Result<()> {
+        let result = self.follow_key(leaf, line);
+        match result.context("cannot check other certificates for its key") {
+            Err(error) if !self.same_key => note!("warning: {error:#}"),
+            result => result?,
+        }
+        Ok(())
+    }
+
     /// Whoever has a leaked key can go on with any other certificate for it, and with any that it
     /// has vouched for. Finding those takes every record, so it is done without the lock.
-    fn follow_key(&self, leaf: &CertificateInfo) -> Result<()> {
+    fn follow_key(&self, leaf: &CertificateInfo, line: Option<Serial>) -> Result<()> {
         let store = self.dir.open()?;
-        let mut related = Related::default();
+        let mut related = Related {
+            line,
+            ..Related::default()
+        };
         related.extend(&store, leaf)?;
-        let locked = self.same_key.then(|| store.lock()).transpose()?;
+        let revokes_more = self.same_key || !related.in_line.is_empty();
+        let locked = revokes_more.then(|| store.lock()).transpose()?;
         if let Some(store) = &locked {
             related.extend(store, leaf)?;
+            self.record_host(store, &mut related.in_line)?;
         }
         let is_live = |info: &CertificateInfo| {
             anyhow::Ok(info.not_after >= UnixTime::now() && store.revoked(&info.serial)?.is_none())
@@ -114,8 +225,8 @@ impl Revoke {
         for (issuer, info) in &related.same_key {
             match &locked {
                 _ if !is_live(info)? => {}
-                Some(store) => self.record(store, *issuer, info)?,
-                None => note!(
+                Some(store) if self.same_key => self.record(store, *issuer, info)?,
+                _ => note!(
                     "warning: {} has the same key and is not revoked; if the key has leaked, use --same-key",
                     info.serial
                 ),
@@ -154,6 +265,9 @@ impl Revoke {
 #[derive(Default)]
 struct Related {
     seen: HashSet<PathBuf>,
+    line: Option<Serial>,
+    /// The others that a host has renewed from one another, if they are to go too.
+    in_line: Vec<(Issuer, CertificateInfo)>,
     same_key: Vec<(Issuer, CertificateInfo)>,
     /// Those issued on a statement, with its signer.
     stated: Vec<(Option<Serial>, CertificateInfo)>,
@@ -165,9 +279,12 @@ impl Related {
         for record in store.issued_since(&mut self.seen)? {
             let record = record?;
             let info = CertificateInfo::of(&record.certificate)?;
+            if self.line == Some(record.line(&info.serial)) && info.serial != leaf.serial {
+                self.in_line.push((record.issuer, info.clone()));
+            }
             if info.secret_id == leaf.secret_id {
                 self.same_key.push((record.issuer, info));
-            } else if record.proof == Proof::Statement {
+            } else if record.proof == Proof::Statement || record.signer.is_some() {
                 self.stated
                     .push((record.signer.map(|signer| signer.0), info));
             }

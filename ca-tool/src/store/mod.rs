@@ -6,6 +6,7 @@
 mod compromised;
 mod record;
 mod stateful;
+mod tokens;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -13,6 +14,7 @@ use std::io::{self, ErrorKind};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use kem_certs::atomic::{self, Access, Draft};
@@ -21,9 +23,13 @@ use kem_certs::pki_types::{CertificateDer, CertificateRevocationListDer, UnixTim
 use kem_certs::{Authority, CertificateInfo, Document, DocumentKind, Serial, Verifier, files};
 
 pub(crate) use self::record::{
-    Index, Issued, MAX_RECORD_LEN, Proof, Revoked, Signer, State, Stored,
+    Index, Issued, MAX_RECORD_LEN, Proof, Revoked, SerialText, State, Stored,
 };
-use crate::layout::{CHALLENGES, ISSUED, Issuer, LOCK, REVOKED, ROOT_CRL, STATE, is_reserved};
+pub(crate) use self::tokens::{TokenId, TokenRecord};
+use crate::est::certificates_pem;
+use crate::layout::{
+    CHALLENGES, ISSUED, Issuer, LOCK, REVOKED, ROOT_CRL, ROOT_CROSS, STATE, is_reserved,
+};
 use crate::lock::lock;
 use crate::passphrase::{Passphrase, Passphrases, key_file};
 
@@ -39,6 +45,9 @@ pub(crate) struct Locked {
     /// Shared with whatever holds a stateful key's index.
     lock: Arc<File>,
 }
+
+#[derive(PartialEq)]
+pub(crate) struct Revision(Issuer, [Option<SystemTime>; 3]);
 
 impl Store {
     pub(crate) fn open(dir: &Path) -> Result<Self> {
@@ -108,17 +117,44 @@ impl Store {
         self.state.crl_unix_time
     }
 
-    /// `leaf`, followed by its issuer unless that is the root.
+    pub(crate) fn is_root_elsewhere(&self) -> bool {
+        self.state.root_elsewhere
+    }
+
+    /// Differs from an earlier one if the CRLs or the CAs' certificates may have to.
+    pub(crate) fn revision(&self) -> Revision {
+        let modified = |name| fs::metadata(self.dir.join(name)).ok()?.modified().ok();
+        Revision(
+            self.issuing(),
+            [REVOKED, ROOT_CRL, ROOT_CROSS].map(modified),
+        )
+    }
+
+    /// The certificates that other roots have made for ours, as far as they are unexpired.
+    pub(crate) fn cross_certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let path = self.dir.join(ROOT_CROSS);
+        if !path.exists() {
+            return Ok(Vec::new());
+        }
+        let mut certificates = files::certificates(path)?;
+        certificates.retain(|certificate| {
+            CertificateInfo::of(certificate).is_ok_and(|info| info.not_after >= UnixTime::now())
+        });
+        Ok(certificates)
+    }
+
+    /// `leaf`, then its issuer unless that is the root, then the root's cross-certificates.
     pub(crate) fn chain(
         &self,
         leaf: CertificateDer<'static>,
         issuer: Issuer,
     ) -> Result<Vec<CertificateDer<'static>>> {
-        Ok(if issuer == Issuer::ROOT {
-            vec![leaf]
-        } else {
-            vec![leaf, self.certificate(issuer)?]
-        })
+        let mut chain = vec![leaf];
+        if issuer != Issuer::ROOT {
+            chain.push(self.certificate(issuer)?);
+        }
+        chain.extend(self.cross_certificates()?);
+        Ok(chain)
     }
 
     /// A stateful one signs only after [`Locked::arm`].
@@ -277,6 +313,17 @@ impl Locked {
         self.store.state.intermediates = issuer.0;
         self.store.state.name = name.to_owned();
         self.save_state()
+    }
+
+    /// Stores the certificate of a root that has a directory of its own.
+    pub(crate) fn save_remote_root(&mut self, root: &CertificateDer<'_>) -> Result<()> {
+        self.store.state.root_elsewhere = true;
+        let pem = certificates_pem(std::slice::from_ref(root));
+        put(&self.certificate_path(Issuer::ROOT), &pem)
+    }
+
+    pub(crate) fn save_cross_certificates(&self, all: &[CertificateDer<'_>]) -> Result<()> {
+        put(&self.dir.join(ROOT_CROSS), &certificates_pem(all))
     }
 
     /// A number above that of every CRL so far. It is on disk before any CRL has it.

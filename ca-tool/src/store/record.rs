@@ -80,6 +80,9 @@ pub(crate) struct State {
     /// When `crl` last handed out a file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) crl_unix_time: Option<u64>,
+    /// The root has a directory of its own, with its records and the numbers of its CRLs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) root_elsewhere: bool,
 }
 
 /// `issued/SERIAL.json`.
@@ -90,7 +93,10 @@ pub(crate) struct Issued {
     pub(crate) proof: Proof,
     /// The certificate whose statement is the proof.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) signer: Option<Signer>,
+    pub(crate) signer: Option<SerialText>,
+    /// The first of the certificates from which a host has renewed its way to this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) origin: Option<SerialText>,
     /// The lifetime that was asked for, which a renewal gets too.
     pub(crate) days: u32,
     /// The same, if it is no whole number of days.
@@ -101,7 +107,7 @@ pub(crate) struct Issued {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Signer(#[serde(with = "as_text")] pub(crate) Serial);
+pub(crate) struct SerialText(#[serde(with = "as_text")] pub(crate) Serial);
 
 /// `revoked/SERIAL.json`.
 #[derive(Serialize, Deserialize)]
@@ -136,6 +142,14 @@ impl Stored for Issued {}
 impl Stored for Revoked {}
 
 impl Issued {
+    /// What all the certificates share that were renewed from one another. `serial` is its own.
+    pub(crate) fn line(&self, serial: &Serial) -> Serial {
+        self.origin
+            .as_ref()
+            .map_or(serial, |first| &first.0)
+            .clone()
+    }
+
     pub(crate) fn lifetime(&self) -> Lifetime {
         self.seconds.unwrap_or(Lifetime::days(self.days))
     }
@@ -166,6 +180,7 @@ pub(crate) enum Proof {
     Signature,
     Challenge,
     Generation,
+    Handshake,
     Statement,
     Unconfirmed,
     None,
@@ -178,6 +193,7 @@ impl Proof {
             Self::Signature => "signature",
             Self::Challenge => "challenge",
             Self::Generation => "generation",
+            Self::Handshake => "handshake",
             Self::Statement => "statement",
             Self::Unconfirmed => "unconfirmed",
             Self::None => "none",
@@ -190,6 +206,7 @@ impl Proof {
             Self::Signature => "proven by the request's signature",
             Self::Challenge => "proven by challenge and response",
             Self::Generation => "proven when the key was generated (experimental)",
+            Self::Handshake => "proven by a handshake with the CA",
             Self::Statement => "stated by a certified signer, not proven",
             Self::Unconfirmed => "unconfirmed, but only the key's holder can open the certificate",
             Self::None => "not proven; use `ca-tool request` to have it proven",

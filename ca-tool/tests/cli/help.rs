@@ -22,3 +22,15 @@ fn subcommands() -> Vec<String> {
     assert!(names.len() > 10, "{names:?}");
     names
 }
+
+#[test]
+fn every_subcommand_has_a_man_page() {
+    let scratch = Scratch::new();
+    scratch.ok("man pages");
+    for subcommand in subcommands() {
+        assert_has(
+            &scratch.read(&format!("pages/ca-tool-{subcommand}.1")),
+            &[".TH"],
+        );
+    }
+}

@@ -8,6 +8,7 @@ mod gate;
 mod help;
 mod hostile;
 mod issue;
+mod offline;
 mod openssl;
 mod revoke;
 mod stateful;

@@ -225,3 +225,30 @@ fn a_crl_ends_with_its_ca_and_its_number_never_goes_back() {
     );
     assert!(scratch.inspect("ca.crl")["number"].as_u64() > before["number"].as_u64());
 }
+
+#[test]
+fn a_name_revokes_all_that_have_it_and_no_others() {
+    let scratch = Scratch::with_ca();
+    // "db" could be a serial number, and "ca" is a directory too.
+    for (out, names) in [
+        ("one", "db"),
+        ("two", "web db"),
+        ("three", "db.example"),
+        ("four", "ca"),
+    ] {
+        scratch.ok(&format!("issue --dir ca --out {out} {names}"));
+    }
+    scratch.ok("token --dir ca db other");
+    assert_has(
+        &scratch.ok("revoke --dir ca DB"),
+        &["unused tokens for db: 1"],
+    );
+    let status = |out| scratch.record(&format!("{out}.pem"))["status"].take();
+    assert_eq!(
+        ["one", "two", "three", "four"].map(status),
+        ["revoked", "revoked", "valid", "valid"]
+    );
+    scratch.ok("revoke --dir ca ca");
+    assert_eq!(status("four"), "revoked");
+    scratch.fails("revoke --dir ca missing.pem", &["missing.pem is no file"]);
+}

@@ -302,3 +302,16 @@ fn release_only_a_new_level_3_key_signs_into_its_second_tree() {
     }
     assert_eq!(scratch.inspect("db.pem")["bytes"]["signature"], 1851);
 }
+
+#[test]
+fn a_stateful_root_counts_what_it_signs_for_other_directories() {
+    let scratch = Scratch::with_xmss_ca();
+    scratch.ok("init --dir new --alg ed25519");
+    let before = scratch.next_index("ca/root.index");
+    let cross_sign = "cross-sign --dir ca --force --out cross.pem new/root.pem";
+    scratch.ok(cross_sign);
+    assert_eq!(scratch.index_in("cross.pem"), before);
+    scratch.ok("import --dir new cross.pem");
+    scratch.set_index("ca/root.index", before);
+    scratch.fails(cross_sign, &["already signed"]);
+}

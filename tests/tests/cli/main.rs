@@ -4,6 +4,7 @@ mod addresses;
 mod algorithms;
 mod connections;
 mod errors;
+mod fleet;
 mod go;
 mod manual;
 mod openssl;
