@@ -4,6 +4,7 @@
 
 pub mod cache;
 pub mod client;
+pub mod enrolment;
 pub mod key_files;
 pub mod key_proof;
 pub mod messages;
@@ -21,6 +22,9 @@ mod pair;
 mod pki;
 
 // The command's library has no API, so its parsers are compiled here.
+#[allow(dead_code)]
+#[path = "../../ca-tool/src/est.rs"]
+mod est;
 #[allow(dead_code)]
 #[path = "../../kemtls-cli/src/failure.rs"]
 mod failure;
