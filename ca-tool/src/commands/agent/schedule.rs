@@ -81,16 +81,20 @@ impl Job {
         self.rest(time - up_to(time / 4));
     }
 
-    /// Logs a failure, and waits twice as long as after the last, up to `most`.
     pub(super) fn back_off(&mut self, error: &anyhow::Error, most: Duration) {
-        let pause = self.next_pause.min(most.clamp(FIRST_PAUSE, LONGEST_PAUSE));
-        self.next_pause = pause * 2;
-        let pause = pause - up_to(pause / 2);
+        let pause = self.longer_pause(most);
         self.at = Instant::now() + pause;
         note!(
             "error: {error:#}; trying again in {:.1} s",
             pause.as_secs_f64()
         );
+    }
+
+    /// About twice the last, up to `most`.
+    fn longer_pause(&mut self, most: Duration) -> Duration {
+        let pause = self.next_pause.min(most.clamp(FIRST_PAUSE, LONGEST_PAUSE));
+        self.next_pause = pause * 2;
+        pause - up_to(pause / 2)
     }
 }
 
@@ -107,15 +111,11 @@ mod tests {
 
     #[test]
     fn pauses_double_up_to_their_limit_and_start_over_after_a_success() {
-        let (mut job, error) = (
-            Job::new(),
-            anyhow::anyhow!("an error that this test expects"),
-        );
+        let mut job = Job::new();
         for _ in 0..2 {
-            for millis in [500, 1000, 2000, 3000, 3000] {
-                let (before, most) = (Instant::now(), Duration::from_millis(millis));
-                job.back_off(&error, Duration::from_secs(3));
-                assert!((before + most / 2..=Instant::now() + most).contains(&job.at()));
+            for most in [500, 1000, 2000, 3000, 3000].map(Duration::from_millis) {
+                let pause = job.longer_pause(Duration::from_secs(3));
+                assert!((most / 2..=most).contains(&pause), "{pause:?}");
             }
             job.rest(Duration::ZERO);
             assert!(job.is_due());

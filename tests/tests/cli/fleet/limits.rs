@@ -89,7 +89,7 @@ fn strangers_give_way_and_no_address_shuts_another_out() {
     );
 
     let newcomer = stranger(3).unwrap();
-    assert!(oldest.read(&mut [0]).is_err());
+    assert!(oldest.read_exact(&mut [0]).is_err());
     for stream in [newcomer, lone, younger] {
         exchange(stream, &site.crl_request()).ok();
     }
