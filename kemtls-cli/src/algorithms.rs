@@ -2,10 +2,9 @@
 
 use kem_suite::{AuthKem, Group, KeyAlgorithm, SignatureAlgorithm};
 use kemtls_core::CipherSuite;
+use kemtls_tunnel::shared::console;
+use kemtls_tunnel::shared::failure::Failure;
 use serde::Serialize;
-
-use crate::console;
-use crate::failure::Failure;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use kemtls_core::OfferStatus;
 use kemtls_tokio::Stream;
+use kemtls_tunnel::shared::failure::Failure;
+use kemtls_tunnel::shared::net::HostPort;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
 use crate::dial::{Call, DialFlags};
-use crate::failure::Failure;
-use crate::net::HostPort;
 use crate::output::Output;
 use crate::session_file::SessionFile;
 

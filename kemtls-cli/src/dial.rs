@@ -6,14 +6,14 @@ use std::sync::Arc;
 use kemtls_core::{ClientConfig, Connection, Mode, OfferStatus, Side, Summary};
 use kemtls_pdk::KnownKeys;
 use kemtls_tokio::{Connector, Stream};
+use kemtls_tunnel::shared::console;
+use kemtls_tunnel::shared::failure::Failure;
+use kemtls_tunnel::shared::net::HostPort;
+use kemtls_tunnel::shared::report::{self, Reporter};
+use kemtls_tunnel::shared::settings::{ClientFlags, CommonFlags, Connections};
 use tokio::net::TcpStream;
 
-use crate::console;
-use crate::failure::Failure;
-use crate::net::HostPort;
-use crate::report::{self, Reporter};
 use crate::session_file::SessionFile;
-use crate::settings::{ClientFlags, CommonFlags, Connections};
 
 #[derive(clap::Args)]
 pub(crate) struct DialFlags {

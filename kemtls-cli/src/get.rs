@@ -10,16 +10,17 @@ use hyper::header::{HOST, HeaderName, HeaderValue, LOCATION, USER_AGENT};
 use hyper::{HeaderMap, Request, Response, Uri};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use kemtls_tokio::Stream;
+use kemtls_tunnel::shared::console;
+use kemtls_tunnel::shared::failure::Failure;
+use kemtls_tunnel::shared::net::HostPort;
+use kemtls_tunnel::shared::settings::parse_seconds;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
 use crate::dial::DialFlags;
-use crate::failure::Failure;
-use crate::net::HostPort;
 use crate::output::Output;
-use crate::settings::parse_seconds;
-use crate::{console, www};
+use crate::www;
 
 /// How long we wait, with the whole response in hand, for the connection to close in good order.
 const CLOSING_TIME: Duration = Duration::from_secs(1);

@@ -4,36 +4,14 @@
 #![forbid(unsafe_code)]
 
 mod algorithms;
-mod capacity;
 mod client;
-mod clock;
-mod console;
 mod demo;
 mod dial;
-mod eyeballs;
-mod failure;
-mod gate;
 mod get;
 mod idle;
-mod key_log;
-mod line_file;
-mod listen;
-mod net;
 mod output;
-mod proxy;
-mod reload;
-mod report;
-mod runtime;
 mod server;
 mod session_file;
-mod settings;
-#[cfg(unix)]
-mod signals;
-mod spool;
-mod ticket_file;
-mod trace;
-#[cfg(unix)]
-mod tunnel;
 mod www;
 
 use std::env;
@@ -41,8 +19,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::failure::Failure;
+use kemtls_tunnel::shared::failure::Failure;
+use kemtls_tunnel::shared::{clock, console, runtime, spool, ticket_file};
+#[cfg(unix)]
+use kemtls_tunnel::{shared::signals, tunnel};
 
 /// KEMTLS: TLS 1.3 in which peers authenticate by KEM instead of by signature.
 ///

@@ -2,9 +2,8 @@
 
 use std::io::{self, IsTerminal};
 
+use kemtls_tunnel::shared::failure::Failure;
 use tokio::io::AsyncWriteExt;
-
-use crate::failure::Failure;
 
 /// A pipe or file gets every byte. A terminal gets text only, so that a server cannot send it commands.
 pub(crate) struct Output {

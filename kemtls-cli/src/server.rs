@@ -9,20 +9,20 @@ use std::time::{Duration, SystemTime};
 use kemtls_core::Side;
 use kemtls_pdk::ReplayCache;
 use kemtls_tokio::{Acceptor, Stream};
+use kemtls_tunnel::shared::failure::Failure;
+use kemtls_tunnel::shared::gate::{Gate, Pass};
+use kemtls_tunnel::shared::listen::Listener;
+use kemtls_tunnel::shared::net::HostPort;
+use kemtls_tunnel::shared::proxy::ProxyFlags;
+use kemtls_tunnel::shared::reload::{Loaded, Reloadable};
+use kemtls_tunnel::shared::report::{self, Reporter};
+use kemtls_tunnel::shared::settings::{CommonFlags, ServerFlags, ServerKeys, parse_seconds};
+use kemtls_tunnel::shared::{capacity, console};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::failure::Failure;
-use crate::gate::{Gate, Pass};
 use crate::idle::IdleLimit;
-use crate::listen::Listener;
-use crate::net::HostPort;
-use crate::proxy::ProxyFlags;
-use crate::reload::{Loaded, Reloadable};
-use crate::report::{self, Reporter};
-use crate::settings::{CommonFlags, ServerFlags, ServerKeys, parse_seconds};
 use crate::www::{self, Site};
-use crate::{capacity, console};
 
 /// The most files that `--www` keeps open.
 const OPEN_FILES: u64 = 256;
@@ -114,8 +114,8 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
 async fn keep_loaded(args: Arc<Args>) -> Result<Arc<Reloadable<Settings>>, Failure> {
     #[cfg(unix)]
     let hangup = {
-        crate::signals::flush_on_terminate()?;
-        crate::signals::watch(tokio::signal::unix::SignalKind::hangup())?
+        kemtls_tunnel::shared::signals::flush_on_terminate()?;
+        kemtls_tunnel::shared::signals::watch(tokio::signal::unix::SignalKind::hangup())?
     };
     // One for all reloads, or each would let a first flight in again.
     let replays = (args.early_data).then(|| Arc::new(ReplayCache::new(SystemTime::now())));

@@ -10,9 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use kem_certs::atomic::{self, Access, Draft};
 use kem_certs::pki_types::ServerName;
 use kemtls_core::{Session, SessionError, SessionStore};
+use kemtls_tunnel::shared::failure::Failure;
 use zeroize::Zeroizing;
-
-use crate::failure::Failure;
 
 /// Far more than a ticket and the longest chain.
 const MAX_FILE_LEN: u64 = 1 << 20;

@@ -14,12 +14,13 @@ use kemtls_core::{
 };
 use kemtls_pdk::KnownKeys;
 use kemtls_tokio::{Acceptor, Connector};
+use kemtls_tunnel::shared::failure::Failure;
+use kemtls_tunnel::shared::{console, net, report};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use self::ladder::Rung;
-use crate::failure::Failure;
-use crate::{console, net, report, server};
+use crate::server;
 
 const NAME: &str = "localhost";
 const REQUEST: &[u8] = b"hello";

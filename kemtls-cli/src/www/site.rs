@@ -7,10 +7,10 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+use kemtls_tunnel::shared::failure::Failure;
 use percent_encoding::percent_decode_str;
 
 use super::body::{Client, Source};
-use crate::failure::Failure;
 
 pub(crate) struct Site {
     root: PathBuf,

@@ -1,0 +1,22 @@
+//! What the tunnel shares with the other subcommands of `kemtls`. It is not part of the API.
+
+pub mod capacity;
+pub mod clock;
+pub mod console;
+mod eyeballs;
+pub mod failure;
+pub mod gate;
+mod key_log;
+mod line_file;
+pub mod listen;
+pub mod net;
+pub mod proxy;
+pub mod reload;
+pub mod report;
+pub mod runtime;
+pub mod settings;
+#[cfg(unix)]
+pub mod signals;
+pub mod spool;
+pub mod ticket_file;
+mod trace;
