@@ -7,6 +7,7 @@ use core::fmt;
 use kem_certs::pki_types::{CertificateDer, ServerName};
 use kem_certs::{PrivateKey, Verifier};
 
+use super::shared_chains::SharedChains;
 use crate::config::{Choices, Settings, shared_builder_methods};
 use crate::context::Context;
 use crate::identity::{ClaimedIdentity, Method, is_kem, scheme_list};
@@ -55,6 +56,7 @@ pub(crate) struct ServerSettings {
     pub(super) pdk_keys: Option<Arc<dyn PdkKeys>>,
     pub(super) replay_guard: Option<Arc<dyn ReplayGuard>>,
     pub(super) ticket_keys: Option<TicketKeys>,
+    pub(super) client_chains: SharedChains,
     pub(crate) budget: HandshakeBudget,
 }
 
@@ -226,6 +228,7 @@ impl ServerConfigBuilder {
             pdk_keys: self.pdk_keys,
             replay_guard: self.replay_guard,
             ticket_keys: self.ticket_keys,
+            client_chains: SharedChains::default(),
             budget: self.budget.unwrap_or_default(),
         })))
     }

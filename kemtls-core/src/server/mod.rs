@@ -8,6 +8,7 @@ mod hello;
 mod kem;
 mod negotiate;
 mod pdk;
+mod shared_chains;
 mod signed;
 mod ticket;
 mod ticket_chains;
@@ -125,7 +126,9 @@ impl Handshake {
                 .0
                 .learn_intermediates(self.server_name.as_ref(), client.chain());
         }
-        let confirmed = Confirmed::new(evidence, origin.client.clone(), exporter, cx);
+        let chains = &self.config.0.client_chains;
+        let client = origin.client.as_ref().map(|client| chains.share(client));
+        let confirmed = Confirmed::new(evidence, client, exporter, cx);
         if let Some(keys) = &self.config.0.ticket_keys
             && self.wants_tickets
             && !cx.is_closed()
