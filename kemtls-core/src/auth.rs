@@ -42,10 +42,15 @@ pub(crate) fn send_certificate(
 pub(crate) fn read_certificate<'a>(
     message: Message<'a>,
     transcript: &mut Transcript,
-    cx: &Context<'_>,
+    cx: &mut Context<'_>,
 ) -> Result<Vec<CertificateDer<'a>>, Error> {
     transcript.add(message.bytes);
-    Certificate::parse(message.body(), cx.limits())
+    let parsed = Certificate::parse(message.body(), cx.limits());
+    #[cfg(not(target_os = "none"))]
+    if let Ok(chain) = &parsed {
+        cx.report_peer_chain(chain);
+    }
+    parsed
 }
 
 pub(crate) fn encapsulate(

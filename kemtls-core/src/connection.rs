@@ -26,6 +26,8 @@ const OUTPUT_LIMIT: usize = 64 << 10;
 pub struct ConnectionOptions {
     observer: Option<Box<dyn Observer>>,
     early_data: Vec<u8>,
+    #[cfg(not(target_os = "none"))]
+    on_peer_chain: Option<crate::report::ChainHook>,
 }
 
 impl ConnectionOptions {
@@ -37,6 +39,17 @@ impl ConnectionOptions {
     /// Reports the connection's events to `observer`.
     pub fn observer(mut self, observer: impl Observer + 'static) -> Self {
         self.observer = Some(Box::new(observer));
+        self
+    }
+
+    /// Shows `hook` the peer's chain as it was sent, before it is judged, so that a refused one can
+    /// be logged. Anyone may have written it. A handshake without such a chain never calls `hook`.
+    #[cfg(not(target_os = "none"))]
+    pub fn on_peer_chain(
+        mut self,
+        hook: impl FnOnce(&[kem_certs::pki_types::CertificateDer<'_>]) + Send + Sync + 'static,
+    ) -> Self {
+        self.on_peer_chain = Some(Box::new(hook));
         self
     }
 
@@ -116,6 +129,10 @@ impl Connection {
         let settings = &config.0.settings;
         let mut endpoint = Endpoint::new(Side::Client, settings, options.observer, randomness);
         endpoint.now = now;
+        #[cfg(not(target_os = "none"))]
+        {
+            endpoint.report.on_peer_chain = options.on_peer_chain;
+        }
         let mut records = Records::new(&settings.limits);
         let machine = Machine::client(
             config,
@@ -133,7 +150,8 @@ impl Connection {
     #[cfg(not(target_os = "none"))]
     pub fn server(config: &crate::ServerConfig, options: ConnectionOptions) -> Self {
         let (settings, randomness) = (&config.0.settings, Randomness::default());
-        let endpoint = Endpoint::new(Side::Server, settings, options.observer, randomness);
+        let mut endpoint = Endpoint::new(Side::Server, settings, options.observer, randomness);
+        endpoint.report.on_peer_chain = options.on_peer_chain;
         Self::new(
             Machine::server(config, endpoint),
             Records::new(&settings.limits),

@@ -209,10 +209,19 @@ impl Context<'_> {
         self.endpoint.report.client_random = *random;
     }
 
+    #[cfg(not(target_os = "none"))]
+    pub(crate) fn report_peer_chain(&mut self, chain: &[kem_certs::pki_types::CertificateDer<'_>]) {
+        if let Some(hook) = self.endpoint.report.on_peer_chain.take() {
+            hook(chain);
+        }
+    }
+
     pub(crate) fn report_confirmed(&mut self, exporter: &ExporterSecret) {
         let report = &mut self.endpoint.report;
         report.log_secret("EXPORTER_SECRET", exporter.as_bytes());
         report.event(Event::Confirmed);
+        #[cfg(not(target_os = "none"))]
+        drop(report.on_peer_chain.take());
     }
 
     /// Runs a public-key operation between the two events that let an observer time it.

@@ -8,10 +8,16 @@ use crate::msgs::{self, HEADER_LEN};
 use crate::schedule::TrafficSecret;
 use crate::{Dialect, Event, KeyLog, KeyStage, Limits, MessageKind, Observer, Side, Summary};
 
+#[cfg(not(target_os = "none"))]
+pub(crate) type ChainHook =
+    Box<dyn FnOnce(&[kem_certs::pki_types::CertificateDer<'_>]) + Send + Sync>;
+
 pub(crate) struct Report {
     pub(crate) summary: Summary,
     observer: Option<Box<dyn Observer>>,
     key_log: Option<Arc<dyn KeyLog>>,
+    #[cfg(not(target_os = "none"))]
+    pub(crate) on_peer_chain: Option<ChainHook>,
     /// What names the connection in the key log.
     pub(crate) client_random: [u8; 32],
     dialect: Dialect,
@@ -24,6 +30,8 @@ impl Report {
             summary: Summary::default(),
             observer,
             key_log: settings.key_log.clone(),
+            #[cfg(not(target_os = "none"))]
+            on_peer_chain: None,
             client_random: [0; 32],
             dialect: settings.dialect,
             limits: settings.limits,

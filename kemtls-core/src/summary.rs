@@ -26,6 +26,8 @@ pub struct Summary {
     early_data: OfferStatus,
     bytes_sent: usize,
     bytes_received: usize,
+    #[cfg(not(target_os = "none"))]
+    mismatch: Option<Box<str>>,
 }
 
 impl Summary {
@@ -90,6 +92,13 @@ impl Summary {
         self.bytes_received
     }
 
+    /// On a server that failed for want of a common suite, group, kind of key or ALPN protocol: what
+    /// the client offered and what is enabled. It is a short line for people, and safe to print.
+    #[cfg(not(target_os = "none"))]
+    pub fn mismatch(&self) -> Option<&str> {
+        self.mismatch.as_deref()
+    }
+
     pub(crate) fn record(&mut self, fact: Fact<'_>) {
         match fact {
             Fact::Offered {
@@ -115,6 +124,8 @@ impl Summary {
             Fact::ClientAlgorithm(algorithm) => self.client_algorithm = algorithm,
             Fact::BytesSent(total) => self.bytes_sent = total,
             Fact::BytesReceived(more) => self.bytes_received += more,
+            #[cfg(not(target_os = "none"))]
+            Fact::Mismatch(text) => self.mismatch = Some(text.into()),
         }
     }
 }
@@ -141,6 +152,8 @@ pub(crate) enum Fact<'a> {
     ClientAlgorithm(Option<KeyAlgorithm>),
     BytesSent(usize),
     BytesReceived(usize),
+    #[cfg(not(target_os = "none"))]
+    Mismatch(&'a str),
 }
 
 /// A kind of handshake.

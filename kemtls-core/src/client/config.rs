@@ -97,6 +97,27 @@ impl ClientConfig {
     pub fn builder() -> ClientConfigBuilder {
         ClientConfigBuilder::default()
     }
+
+    /// The groups, suites, kinds of server key and ALPN protocols that are enabled, as a line for
+    /// people. A server that has none of one list in common does not say which.
+    #[cfg(not(target_os = "none"))]
+    pub fn describe_offer(&self) -> alloc::string::String {
+        fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> alloc::string::String {
+            Vec::from_iter(items.into_iter().map(|item| alloc::format!("{item}"))).join(", ")
+        }
+        let settings = &self.0.settings;
+        let mut text = alloc::format!(
+            "groups {}; cipher suites {}; server keys {}",
+            list(&settings.groups),
+            list(&settings.cipher_suites),
+            list(&settings.peer_algorithms)
+        );
+        if !settings.alpn.is_empty() {
+            text += "; ALPN ";
+            text += &list(settings.alpn.iter().map(|name| name.escape_ascii()));
+        }
+        text
+    }
 }
 
 /// Builds a [`ClientConfig`].

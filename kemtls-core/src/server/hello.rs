@@ -7,7 +7,7 @@ use kem_certs::pki_types::ServerName;
 use kem_suite::{Group, SharedSecret};
 
 use super::negotiate::Terms;
-use super::{Handshake, kem, negotiate, pdk, signed, ticket};
+use super::{Handshake, kem, mismatch, negotiate, pdk, signed, ticket};
 use crate::context::Context;
 use crate::identity::{Identity, Method};
 use crate::msgs::{ClientHello, EncryptedExtensions, HelloRetryRequest, ServerHello};
@@ -46,9 +46,12 @@ impl State for AwaitClientHello {
         });
         let server_name = negotiate::server_name(&hello)?;
         cx.report(Fact::ServerName(server_name.as_ref()));
-        let suite = negotiate::cipher_suite(&self.config.0, &hello)?;
+        let config = &self.config.0;
+        let suite = negotiate::cipher_suite(config, &hello)
+            .inspect_err(|error| mismatch::report(error, config, &hello, [], cx))?;
         cx.report(Fact::CipherSuite(suite));
-        let group = negotiate::group(&self.config.0, &hello)?;
+        let group = negotiate::group(config, &hello)
+            .inspect_err(|error| mismatch::report(error, config, &hello, [], cx))?;
         cx.report(Fact::Group(group));
         let round = Round {
             config: self.config,
@@ -110,7 +113,9 @@ impl Round {
         cx: &mut Context<'_>,
     ) -> Transition {
         let (config, mut transcript) = (&self.config.0, self.transcript);
-        let (server_name, alpn) = (self.server_name.as_ref(), negotiate::alpn(config, hello)?);
+        let server_name = self.server_name.as_ref();
+        let alpn = negotiate::alpn(config, hello)
+            .inspect_err(|error| mismatch::report(error, config, hello, [], cx))?;
         let terms = Terms {
             config,
             hello,
@@ -155,7 +160,10 @@ impl Round {
         if let Some(ticket) = ticket {
             return signed::resume(handshake, reply(cx)?, ticket, aligned, cx);
         }
-        let credential = terms.credential(cx)?;
+        let credential = terms.credential(cx).inspect_err(|error| {
+            let credentials = terms.credentials().map(|(_, own)| own);
+            mismatch::report(error, config, hello, credentials, cx);
+        })?;
         begin_full(handshake, reply(cx)?, credential, &terms, aligned, cx)
     }
 }

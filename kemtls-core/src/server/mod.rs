@@ -6,6 +6,7 @@
 mod config;
 mod hello;
 mod kem;
+mod mismatch;
 mod negotiate;
 mod pdk;
 mod shared_chains;
