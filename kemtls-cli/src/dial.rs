@@ -1,18 +1,23 @@
 //! Connecting to a server, for `client` and `get`.
 
 use std::io;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
+use kem_certs::atomic::{Access, Draft};
+use kem_certs::pki_types::ServerName;
+use kem_certs::{Document, DocumentKind};
 use kemtls_core::{ClientConfig, Connection, Mode, OfferStatus, Side, Summary};
 use kemtls_pdk::KnownKeys;
 use kemtls_tokio::{Connector, Stream};
 use kemtls_tunnel::shared::console;
-use kemtls_tunnel::shared::failure::Failure;
+use kemtls_tunnel::shared::failure::{Failure, offer_behind};
 use kemtls_tunnel::shared::net::HostPort;
 use kemtls_tunnel::shared::report::{self, Reporter};
-use kemtls_tunnel::shared::settings::{ClientFlags, CommonFlags, Connections};
+use kemtls_tunnel::shared::settings::{ClientSettings, CommonSettings, Connections};
 use tokio::net::TcpStream;
 
+use crate::flags::{ClientFlags, CommonFlags};
 use crate::session_file::SessionFile;
 
 #[derive(clap::Args)]
@@ -20,6 +25,9 @@ pub(crate) struct DialFlags {
     /// Print only data, warnings and errors
     #[arg(long, short)]
     pub(crate) quiet: bool,
+    /// Write the chain that the server presents to this file, as PEM, even if it is refused
+    #[arg(long, value_name = "FILE")]
+    save_chain: Option<PathBuf>,
     #[command(flatten)]
     client: ClientFlags,
     #[command(flatten)]
@@ -37,7 +45,9 @@ impl DialFlags {
         session: Option<SessionFile>,
         early_data: &[u8],
     ) -> Result<(Stream<TcpStream>, Call<'a>), Failure> {
-        let (mut builder, files) = self.client.load(&self.common, Connections::One)?;
+        let client = ClientSettings::from(self.client.clone());
+        let common = CommonSettings::from(self.common.clone());
+        let (mut builder, files) = client.load(&common, Connections::One)?;
         files.check(None)?;
         let session = session.map(Arc::new);
         if let Some(session) = &session {
@@ -46,10 +56,14 @@ impl DialFlags {
         let config = builder.clone().build()?;
         let call = Call {
             server,
-            reporter: Reporter::open(self.common.report.as_deref())?,
+            name: client.server_name(server),
+            config: config.clone(),
+            reporter: Reporter::open(common.report.as_deref())?,
+            common,
+            presented: Arc::default(),
             quiet: self.quiet,
         };
-        let mut stream = self.connect(&call, config.clone(), early_data).await?;
+        let mut stream = call.connect(config.clone(), early_data).await?;
         let mut result = stream.writable().await;
         let connection = stream.connection();
         let retry = match &result {
@@ -60,7 +74,7 @@ impl DialFlags {
                 Some((error.to_string(), config))
             }
             Ok(())
-                if !self.client.is_pinned() && self.will_choke_the_server(connection.summary()) =>
+                if client.pin.is_none() && will_choke_the_server(&client, connection.summary()) =>
             {
                 let config = builder.key_store(Arc::new(KnownKeys::new())).build()?;
                 Some(("the server signs, so it may know no PDK".into(), config))
@@ -72,51 +86,79 @@ impl DialFlags {
             tracing::warn!("{server}: {cause}; trying again without the stored key or session");
             // Only then does the configuration know that the attempt is over.
             drop(stream);
-            stream = self.connect(&call, config, early_data).await?;
+            stream = call.connect(config, early_data).await?;
             result = stream.writable().await;
         }
+        let saved = (self.save_chain.as_deref()).map_or(Ok(()), |path| call.save_chain(path));
         if result.is_err() {
+            saved.unwrap_or_else(|failure| tracing::warn!("{failure}"));
             call.handshake_ended(stream.connection(), result)?;
+        } else {
+            saved?;
         }
         Ok((stream, call))
     }
+}
 
-    /// A server of plain TLS meets our early records only after it has sent its `Finished`, so its
-    /// alert would come when our input is already spent.
-    fn will_choke_the_server(&self, summary: &Summary) -> bool {
-        let has_early_data = summary.early_data() != OfferStatus::NotOffered;
-        summary.stored_key() == OfferStatus::Declined
-            && matches!(summary.mode(), Some(Mode::Tls13 | Mode::Tls13Cached))
-            && (has_early_data || self.client.has_certificate())
-    }
-
-    async fn connect(
-        &self,
-        call: &Call<'_>,
-        config: ClientConfig,
-        early_data: &[u8],
-    ) -> Result<Stream<TcpStream>, Failure> {
-        let timeout = self.common.handshake_timeout;
-        let connector = Connector::new(config).timeout(timeout);
-        let started = call.server.connect(timeout).await.and_then(|socket| {
-            let options = self.common.options("").early_data(early_data.to_vec());
-            connector.start(self.client.server_name(call.server), socket, options)
-        });
-        started.map_err(|error| {
-            call.reporter.record_unstarted(&error);
-            call.failure(&error)
-        })
-    }
+/// A server of plain TLS meets our early records only after it has sent its `Finished`, so its
+/// alert would come when our input is already spent.
+fn will_choke_the_server(client: &ClientSettings, summary: &Summary) -> bool {
+    let has_early_data = summary.early_data() != OfferStatus::NotOffered;
+    summary.stored_key() == OfferStatus::Declined
+        && matches!(summary.mode(), Some(Mode::Tls13 | Mode::Tls13Cached))
+        && (has_early_data || !client.cert.is_empty())
 }
 
 /// Tells the user, and `--report`, how a connection goes.
 pub(crate) struct Call<'a> {
     server: &'a HostPort,
+    name: ServerName<'static>,
+    common: CommonSettings,
+    config: ClientConfig,
+    /// The server's chain, as it came.
+    presented: Arc<OnceLock<Vec<Document>>>,
     reporter: Reporter,
     quiet: bool,
 }
 
 impl Call<'_> {
+    async fn connect(
+        &self,
+        config: ClientConfig,
+        early_data: &[u8],
+    ) -> Result<Stream<TcpStream>, Failure> {
+        let (timeout, presented) = (self.common.handshake_timeout, self.presented.clone());
+        let connector = Connector::new(config).timeout(timeout);
+        let started = self.server.connect(timeout).await.and_then(|socket| {
+            let options = self.common.options("").early_data(early_data.to_vec());
+            let options = options.on_peer_chain(move |chain| {
+                let chain = chain
+                    .iter()
+                    .map(|der| Document::new(DocumentKind::Certificate, &der[..]));
+                drop(presented.set(chain.collect()));
+            });
+            connector.start(self.name.clone(), socket, options)
+        });
+        started.map_err(|error| {
+            self.reporter.record_unstarted(&error);
+            self.failure(&error)
+        })
+    }
+
+    fn save_chain(&self, path: &Path) -> Result<(), Failure> {
+        let Some(chain) = self.presented.get().filter(|chain| !chain.is_empty()) else {
+            tracing::warn!(
+                "{} is not written, as no chain came; none does with a stored key, a session or \
+                 --cached-info, or if the handshake fails before it",
+                path.display()
+            );
+            return Ok(());
+        };
+        let text: String = chain.iter().map(Document::to_pem).collect();
+        let written = Draft::new(path, text.as_bytes(), Access::Public).and_then(Draft::replace);
+        written.map_err(|error| Failure::of_file(path, &error))
+    }
+
     pub(crate) fn handshake_ended(
         &self,
         connection: &Connection,
@@ -132,6 +174,7 @@ impl Call<'_> {
     }
 
     pub(crate) fn failure(&self, error: &io::Error) -> Failure {
-        Failure::of_connection(self.server, Side::Client, error)
+        let failure = Failure::of_connection(self.server, Side::Client, error);
+        failure.with(offer_behind(error, &self.config).as_deref())
     }
 }

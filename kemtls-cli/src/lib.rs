@@ -7,22 +7,27 @@ mod algorithms;
 mod client;
 mod demo;
 mod dial;
+mod flags;
 mod get;
 mod idle;
 mod output;
 mod server;
 mod session_file;
+mod ticket_keys;
+#[cfg(unix)]
+mod tunnel;
 mod www;
 
 use std::env;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use kemtls_tunnel::shared::failure::Failure;
-use kemtls_tunnel::shared::{clock, console, runtime, spool, ticket_file};
 #[cfg(unix)]
-use kemtls_tunnel::{shared::signals, tunnel};
+use kemtls_tunnel::shared::signals;
+use kemtls_tunnel::shared::{clock, console, runtime, spool};
 
 /// KEMTLS: TLS 1.3 in which peers authenticate by KEM instead of by signature.
 ///
@@ -60,7 +65,8 @@ enum Command {
         subcommand,
         after_help = "Example:
   kemtls tunnel server --target 6379 --cert server.pem --key server.key --allow-anonymous
-  kemtls tunnel client --listen 6380 --target localhost:4433 --cacert ca/root.pem"
+  kemtls tunnel client --listen 6380 --target localhost:4433 --cacert ca/root.pem
+  kemtls tunnel run --config tunnel.toml"
     )]
     Tunnel(tunnel::Command),
     /// Create or rotate the ticket keys that several servers share
@@ -68,12 +74,19 @@ enum Command {
         subcommand,
         after_help = "Example:\n  kemtls ticket-keys create tickets.key"
     )]
-    TicketKeys(ticket_file::Command),
+    TicketKeys(ticket_keys::Command),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  kemtls completions bash > kemtls.bash")]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
+    },
+    /// Write a man page for each subcommand
+    #[command(after_help = "Example:\n  kemtls man /usr/local/share/man/man1")]
+    Man {
+        /// Where to put them
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
     },
 }
 
@@ -116,7 +129,7 @@ fn run(command: Command, serves: bool) -> Result<(), Failure> {
     kem_suite::mlkem_backend()?;
     if !matches!(
         command,
-        Command::Algorithms(_) | Command::Completions { .. }
+        Command::Algorithms(_) | Command::Completions { .. } | Command::Man { .. }
     ) {
         clock::check()?;
     }
@@ -137,11 +150,14 @@ fn run(command: Command, serves: bool) -> Result<(), Failure> {
         Command::Get(args) => runtime::on_one_thread(get::run(*args)),
         #[cfg(unix)]
         Command::Tunnel(command) => tunnel::run(command),
-        Command::TicketKeys(command) => ticket_file::run(command),
+        Command::TicketKeys(command) => ticket_keys::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "kemtls", &mut script);
             console::print(&String::from_utf8_lossy(&script))
         }
+        Command::Man { directory } => std::fs::create_dir_all(&directory)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &directory))
+            .map_err(|error| Failure::of_file(&directory, &error)),
     }
 }

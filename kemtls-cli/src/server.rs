@@ -11,16 +11,20 @@ use kemtls_pdk::ReplayCache;
 use kemtls_tokio::{Acceptor, Stream};
 use kemtls_tunnel::shared::failure::Failure;
 use kemtls_tunnel::shared::gate::{Gate, Pass};
+use kemtls_tunnel::shared::leaf::{self, Leaf, Witness};
 use kemtls_tunnel::shared::listen::Listener;
 use kemtls_tunnel::shared::net::HostPort;
-use kemtls_tunnel::shared::proxy::ProxyFlags;
-use kemtls_tunnel::shared::reload::{Loaded, Reloadable};
+use kemtls_tunnel::shared::proxy::Proxies;
+use kemtls_tunnel::shared::reload::Reloadable;
 use kemtls_tunnel::shared::report::{self, Reporter};
-use kemtls_tunnel::shared::settings::{CommonFlags, ServerFlags, ServerKeys, parse_seconds};
+use kemtls_tunnel::shared::settings::{
+    CommonSettings, FileSet, ServerKeys, ServerSettings, parse_seconds,
+};
 use kemtls_tunnel::shared::{capacity, console};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::flags::{CommonFlags, ProxyFlags, ServerFlags};
 use crate::idle::IdleLimit;
 use crate::www::{self, Site};
 
@@ -41,7 +45,7 @@ pub(crate) struct Args {
     naccept: Option<u64>,
     /// Leave further connections waiting while this many are open [default: 10000, or as many as
     /// the limit on file descriptors allows]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(capacity::MOST_CONNECTIONS)))]
     max_connections: Option<u32>,
     /// Drop a client that moves no data for this long; 0 never does [default: 60 with --www, else 0]
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
@@ -59,6 +63,8 @@ pub(crate) struct Args {
 
 struct Server {
     args: Arc<Args>,
+    common: CommonSettings,
+    proxies: Proxies,
     settings: Arc<Reloadable<Settings>>,
     reporter: Reporter,
 }
@@ -67,6 +73,7 @@ struct Server {
 struct Settings {
     acceptor: Acceptor,
     keys: ServerKeys,
+    files: FileSet,
     site: Option<Arc<Site>>,
 }
 
@@ -76,9 +83,12 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
         args.idle_timeout.get_or_insert(HTTP_IDLE_TIMEOUT);
     }
     let args = Arc::new(args);
+    let common = CommonSettings::from(args.common.clone());
     let server = Arc::new(Server {
         settings: keep_loaded(args.clone()).await?,
-        reporter: Reporter::open(args.common.report.as_deref())?,
+        reporter: Reporter::open(common.report.as_deref())?,
+        proxies: args.proxy.clone().into(),
+        common,
         args: args.clone(),
     });
     let open_files = match args.www {
@@ -86,9 +96,9 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
         None => 0,
     };
     www::allow_open_files(open_files as usize);
-    let mut limits = capacity::fit(args.max_connections, 1, open_files, 0);
-    limits.places_per_source = args.server.places_per_address();
-    let listener = Listener::bind(&args.listen).await?;
+    let mut limits = capacity::fit(&[args.max_connections], 1, open_files, 0)[0];
+    limits.places_per_source = ServerSettings::from(args.server.clone()).places_per_address();
+    let listener = Listener::bind(&args.listen, false).await?;
     console::say(format_args!("listening on {}", listener.address));
     let mut gate = Gate::new(listener.address, limits);
     let accept = || async {
@@ -99,8 +109,10 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
         let ((socket, mut peer), _, mut pass) = gate.admit(accept).await;
         let server = server.clone();
         tokio::spawn(async move {
-            if let Err(error) = server.serve(socket, &mut peer, &mut pass).await {
-                console::say(Failure::of_connection(peer, Side::Server, &error));
+            let mut clue = None;
+            if let Err(error) = server.serve(socket, &mut peer, &mut pass, &mut clue).await {
+                let failure = Failure::of_connection(peer, Side::Server, &error);
+                console::say(failure.with(clue.as_deref()));
             }
         });
     }
@@ -121,8 +133,8 @@ async fn keep_loaded(args: Arc<Args>) -> Result<Arc<Reloadable<Settings>>, Failu
     let replays = (args.early_data).then(|| Arc::new(ReplayCache::new(SystemTime::now())));
     let settings = Reloadable::load(move |previous| args.load(previous, replays.clone())).await?;
     #[cfg(unix)]
-    tokio::spawn(settings.clone().reload_on(hangup, |is_taken| {
-        if is_taken {
+    tokio::spawn(settings.clone().reload_on(hangup, |progress| {
+        if let kemtls_tunnel::shared::reload::Progress::Taken(_) = progress {
             console::say("reloaded");
         }
     }));
@@ -134,42 +146,49 @@ impl Args {
         &self,
         previous: Option<&Settings>,
         replays: Option<Arc<ReplayCache>>,
-    ) -> Result<Loaded<Settings>, Failure> {
-        let previous = previous.map(|settings| (&settings.keys, Duration::ZERO));
-        let (mut builder, keys, files) = self.server.load(&self.common, previous)?;
+    ) -> Result<Settings, Failure> {
+        let common = CommonSettings::from(self.common.clone());
+        let server = ServerSettings::from(self.server.clone());
+        let old_keys = previous.map(|settings| (&settings.keys, Duration::ZERO));
+        let (mut builder, keys, files) = server.load(&common, old_keys)?;
         if let Some(replays) = replays {
             builder = builder.early_data(replays);
         }
-        let secrets = self.server.secret_files(&self.common);
+        let secrets = server.secret_files(&common);
         let site = self.www.as_ref().map(|root| Site::open(root, secrets));
         let settings = Settings {
-            acceptor: Acceptor::new(builder.build()?).timeout(self.common.handshake_timeout),
+            acceptor: Acceptor::new(builder.build()?).timeout(common.handshake_timeout),
             site: site.transpose()?.map(Arc::new),
             keys,
+            files,
         };
-        Ok(Loaded { settings, files })
+        settings.files.check(previous.map(|old| &old.files))?;
+        Ok(settings)
     }
 }
 
 impl Server {
-    /// A PROXY header changes `peer`.
+    /// A PROXY header changes `peer`. `clue` gets what else is known of a failed handshake.
     async fn serve(
         &self,
         mut socket: TcpStream,
         peer: &mut SocketAddr,
         pass: &mut Pass,
+        clue: &mut Option<String>,
     ) -> io::Result<()> {
-        let Args { proxy, common, .. } = &*self.args;
-        let header = proxy.read(&mut socket, *peer, common.handshake_timeout);
+        let (common, witness) = (&self.common, Witness::default());
+        let header = self
+            .proxies
+            .read(&mut socket, *peer, common.handshake_timeout);
         let claimed = pass.unless_evicted(header).await.and_then(|ends| {
             *peer = ends.map_or(*peer, |(source, _)| source);
             pass.claim_for(Some(*peer))
         });
         claimed.inspect_err(|error| self.reporter.record_unstarted(error))?;
 
-        let options = common.options(format_args!("{peer}: "));
+        let options = witness.watch(common.options(format_args!("{peer}: ")));
         let socket = IdleLimit::new(socket, self.args.idle_timeout.unwrap_or_default());
-        let mut stream = (self.settings.get().settings.acceptor).start(socket, options);
+        let mut stream = self.settings.get().acceptor.start(socket, options);
         // The stream's own deadline does not cover a client that never reads its echo.
         let limit = common.handshake_timeout.saturating_mul(2);
         let handshake = pass.unless_evicted(self.confirm(&mut stream));
@@ -177,13 +196,30 @@ impl Server {
         let handshake = handshake.map_err(io::Error::from).flatten();
         self.reporter
             .record(stream.connection(), handshake.as_ref().err());
-        let early_request = handshake?;
+        let connection = stream.connection();
+        let early_request = handshake.inspect_err(|_| {
+            let presented = witness.leaf().map(|leaf| format!("it presented {leaf}"));
+            *clue = connection
+                .summary()
+                .mismatch()
+                .map(String::from)
+                .or(presented);
+        })?;
         pass.trust();
-        console::say(format_args!(
-            "{peer}: {}",
-            report::describe(stream.connection())
-        ));
-        let Some(site) = self.settings.get().settings.site.clone() else {
+        let client = connection.peer().and_then(|client| {
+            let kind = if leaf::is_post_quantum(client) {
+                ""
+            } else {
+                "not "
+            };
+            Some(format!(
+                "; {}, in a chain that is {kind}post-quantum",
+                Leaf::of(client.chain())?
+            ))
+        });
+        let (modes, client) = (report::describe(connection), client.unwrap_or_default());
+        console::say(format_args!("{peer}: {modes}{client}"));
+        let Some(site) = self.settings.get().site.clone() else {
             return echo(&mut stream).await;
         };
         let is_http2 = stream.connection().summary().alpn() == Some(b"h2");

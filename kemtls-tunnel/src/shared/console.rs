@@ -13,7 +13,7 @@ use crate::shared::failure::Failure;
 use crate::shared::spool::Spool;
 
 /// The target of a warning that no log level hides.
-pub const ALWAYS: &str = "always";
+pub(crate) const ALWAYS: &str = "always";
 
 static SPOOL: OnceLock<Arc<Spool>> = OnceLock::new();
 
@@ -40,9 +40,10 @@ pub fn say(line: impl fmt::Display) {
 
 /// From now on nobody waits for the reader of standard error.
 pub fn stop_waiting() -> Result<(), Failure> {
-    let spool = Spool::to_standard_error();
-    let spool = spool.map_err(|error| Failure::about("cannot start a thread", error))?;
-    SPOOL.get_or_init(|| spool);
+    if SPOOL.get().is_none() {
+        let spool = Spool::to_standard_error().map_err(Failure::of_thread)?;
+        SPOOL.get_or_init(|| spool);
+    }
     Ok(())
 }
 
@@ -72,22 +73,35 @@ pub fn log_warnings() {
     subscriber.event_format(Warning).init();
 }
 
-/// Logs with the time and the level, for a daemon.
+/// Logs with the time and the level, for a daemon, unless the process has a subscriber already. A
+/// later call changes the settings.
 #[cfg(unix)]
-pub fn log_events(least: Level, as_json: bool) {
+pub(crate) fn log_events(least: Level, as_json: bool) {
     use tracing_subscriber::filter::Targets;
     use tracing_subscriber::layer::SubscriberExt;
     use tracing_subscriber::util::SubscriberInitExt;
+    use tracing_subscriber::{Layer, Registry, reload};
+
+    type Log = Box<dyn Layer<Registry> + Send + Sync>;
+    static IN_FORCE: OnceLock<reload::Handle<Log, Registry>> = OnceLock::new();
 
     let filter = Targets::new().with_default(least);
-    let log = tracing_subscriber::registry().with(filter.with_target(ALWAYS, Level::WARN));
+    let filter = filter.with_target(ALWAYS, Level::WARN);
     let format = tracing_subscriber::fmt::layer()
         .with_target(false)
         .with_writer(|| Events)
         .log_internal_errors(false);
-    match as_json {
-        true => log.with(format.json().flatten_event(true)).init(),
-        false => log.with(format).init(),
+    let log: Log = match as_json {
+        true => Box::new(filter.and_then(format.json().flatten_event(true))),
+        false => Box::new(filter.and_then(format)),
+    };
+    match IN_FORCE.get() {
+        Some(handle) => drop(handle.reload(log)),
+        None => {
+            let (log, handle) = reload::Layer::new(log);
+            drop(tracing_subscriber::registry().with(log).try_init());
+            IN_FORCE.get_or_init(|| handle);
+        }
     }
 }
 

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use kem_certs::VerifyErrorKind;
-use kemtls_core::{Alert, ConfigError, Error, Incompatibility, Misuse, Side};
+use kemtls_core::{Alert, ClientConfig, ConfigError, Error, Incompatibility, Misuse, Side};
 
-use crate::shared::console;
+use crate::shared::{console, leaf};
 
 /// A cause may quote what a peer sent, such as all the names in its certificate.
 const MAX_CAUSE_LEN: usize = 1024;
@@ -47,14 +47,14 @@ impl Failure {
             }
             (None, _) => None,
         };
-        let mut cause = error.to_string();
-        if cause.len() > MAX_CAUSE_LEN {
-            cause.replace_range(cause.floor_char_boundary(MAX_CAUSE_LEN).., "...");
-        }
-        Self::about(peer, cause).with(advice)
+        Self::about(peer, leaf::shorten(&error.to_string(), MAX_CAUSE_LEN)).with(advice)
     }
 
-    pub fn of_listener(address: impl Display, error: &io::Error) -> Self {
+    pub(crate) fn of_thread(error: io::Error) -> Self {
+        Self::about("cannot start a thread", error)
+    }
+
+    pub(crate) fn of_listener(address: impl Display, error: &io::Error) -> Self {
         let advice = match error.kind() {
             io::ErrorKind::AddrInUse => Some("stop what listens there, or give another address"),
             io::ErrorKind::AddrNotAvailable => Some("give an address of this machine"),
@@ -76,7 +76,7 @@ impl Failure {
         Self::about(path.display(), error).with(advice)
     }
 
-    fn with(mut self, advice: Option<&str>) -> Self {
+    pub fn with(mut self, advice: Option<&str>) -> Self {
         self.message
             .extend(advice.into_iter().flat_map(|advice| ["; ", advice]));
         self
@@ -88,7 +88,21 @@ impl Failure {
     }
 }
 
-pub fn protocol_error(error: &io::Error) -> Option<&Error> {
+/// What a client enables, if the two sides may have had too little in common.
+pub fn offer_behind(error: &io::Error, config: &ClientConfig) -> Option<String> {
+    let is_mismatch = matches!(
+        protocol_error(error)?,
+        Error::KeyNotAccepted(_)
+            | Error::AlertReceived(
+                Alert::HANDSHAKE_FAILURE
+                    | Alert::INSUFFICIENT_SECURITY
+                    | Alert::NO_APPLICATION_PROTOCOL
+            )
+    );
+    is_mismatch.then(|| format!("enabled and offered: {}", config.describe_offer()))
+}
+
+pub(crate) fn protocol_error(error: &io::Error) -> Option<&Error> {
     error.get_ref()?.downcast_ref()
 }
 

@@ -9,53 +9,67 @@ use tracing::warn;
 use crate::shared::failure::Failure;
 use crate::shared::net::{self, HostPort};
 
-pub const BACKLOG: u32 = 4096;
+pub(crate) const BACKLOG: u32 = 4096;
 /// How often port 0 is tried, to find one that is free on both loopback addresses.
 const PORT_ATTEMPTS: usize = 8;
 
 /// A host's first address, IPv4 before IPv6; or for `localhost`, both of its addresses.
 pub struct Listener {
     first: TcpListener,
-    ipv6_loopback: Option<TcpListener>,
+    second: Option<TcpListener>,
     /// The first, with its real port.
     pub address: SocketAddr,
 }
 
 impl Listener {
-    pub async fn bind(host: &HostPort) -> Result<Self, Failure> {
+    /// With `reuse_port`, other processes of this user may listen there too.
+    pub async fn bind(host: &HostPort, reuse_port: bool) -> Result<Self, Failure> {
         let bound = host.resolve().await.and_then(|addresses| {
             let first = addresses.into_iter().min_by_key(SocketAddr::is_ipv6);
             let first = first.ok_or(io::ErrorKind::AddrNotAvailable)?;
             match host.is_localhost() {
-                true => Self::on_both_loopbacks(first),
-                false => Self::on(first),
+                true => Self::on_both_loopbacks(first, reuse_port),
+                false => Self::on(first, reuse_port),
             }
         });
         bound.map_err(|error| Failure::of_listener(host, &error))
     }
 
-    fn on(address: SocketAddr) -> io::Result<Self> {
+    /// On sockets that listen already.
+    #[cfg(unix)]
+    pub(crate) fn adopt(first: TcpListener, second: Option<TcpListener>) -> io::Result<Self> {
+        Ok(Self {
+            address: first.local_addr()?,
+            first,
+            second,
+        })
+    }
+
+    #[cfg_attr(not(unix), expect(unused_variables))]
+    fn on(address: SocketAddr, reuse_port: bool) -> io::Result<Self> {
         let socket = match address {
             SocketAddr::V4(_) => TcpSocket::new_v4()?,
             SocketAddr::V6(_) => TcpSocket::new_v6()?,
         };
         socket.set_reuseaddr(cfg!(unix))?;
+        #[cfg(unix)]
+        socket.set_reuseport(reuse_port)?;
         socket.bind(address)?;
         Ok(Self {
             address: socket.local_addr()?,
             first: socket.listen(BACKLOG)?,
-            ipv6_loopback: None,
+            second: None,
         })
     }
 
-    fn on_both_loopbacks(ipv4: SocketAddr) -> io::Result<Self> {
+    fn on_both_loopbacks(ipv4: SocketAddr, reuse_port: bool) -> io::Result<Self> {
         let mut attempts = if ipv4.port() == 0 { PORT_ATTEMPTS } else { 1 };
         loop {
             attempts -= 1;
-            let mut listener = Self::on(ipv4)?;
+            let mut listener = Self::on(ipv4, reuse_port)?;
             let ipv6 = SocketAddr::from((Ipv6Addr::LOCALHOST, listener.address.port()));
-            match Self::on(ipv6) {
-                Ok(second) => listener.ipv6_loopback = Some(second.first),
+            match Self::on(ipv6, reuse_port) {
+                Ok(second) => listener.second = Some(second.first),
                 // Any other error says that this machine has no IPv6.
                 Err(error) if error.kind() != io::ErrorKind::AddrInUse => {}
                 Err(_) if attempts > 0 => continue,
@@ -65,9 +79,33 @@ impl Listener {
         }
     }
 
+    /// Ignores every new SYN, so that the queue can be emptied before closing resets what is in it.
+    /// A client sends its SYN again, and then reaches a process that still listens.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn ignore_newcomers(&self) -> io::Result<()> {
+        use socket2::{SockFilter, SockRef};
+        // Classic BPF, which sees a segment from its TCP header on.
+        const LOAD_BYTE: u16 = 0x30;
+        const AND: u16 = 0x54;
+        const JUMP_IF_EQUAL: u16 = 0x15;
+        const KEEP_BYTES: u16 = 0x06;
+        const FLAGS_AT: u32 = 13;
+        const SYN: u32 = 0x02;
+        const ACK: u32 = 0x10;
+        let filter = [
+            SockFilter::new(LOAD_BYTE, 0, 0, FLAGS_AT),
+            SockFilter::new(AND, 0, 0, SYN | ACK),
+            SockFilter::new(JUMP_IF_EQUAL, 0, 1, SYN),
+            SockFilter::new(KEEP_BYTES, 0, 0, 0),
+            SockFilter::new(KEEP_BYTES, 0, 0, u32::MAX),
+        ];
+        let mut sockets = [&self.first].into_iter().chain(&self.second);
+        sockets.try_for_each(|socket| SockRef::from(socket).attach_filter(&filter))
+    }
+
     /// Cancel safe.
     pub async fn accept(&self) -> (TcpStream, SocketAddr) {
-        let Some(second) = &self.ipv6_loopback else {
+        let Some(second) = &self.second else {
             return net::accept(&self.first).await;
         };
         tokio::select! {

@@ -7,6 +7,7 @@ mod eyeballs;
 pub mod failure;
 pub mod gate;
 mod key_log;
+pub mod leaf;
 mod line_file;
 pub mod listen;
 pub mod net;

@@ -90,18 +90,18 @@ impl HostPort {
 
     /// Goes by the text alone, as a resolver can change its answer.
     #[cfg(unix)]
-    pub fn is_loopback(&self) -> bool {
+    pub(crate) fn is_loopback(&self) -> bool {
         match self.host {
             ServerName::IpAddress(address) => IpAddr::from(address).to_canonical().is_loopback(),
             _ => self.is_localhost(),
         }
     }
 
-    pub fn is_localhost(&self) -> bool {
+    pub(crate) fn is_localhost(&self) -> bool {
         self.host.to_str().eq_ignore_ascii_case("localhost")
     }
 
-    pub async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+    pub(crate) async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
         if let Some(zone) = &self.zone {
             // The system's resolver turns an interface's name into its number.
             let found = lookup_host((format!("{}%{zone}", self.host.to_str()), self.port)).await;
@@ -132,7 +132,7 @@ impl HostPort {
 
 /// Unlike `TcpStream::connect`, this keeps what a peer sent if it has reset the connection by the
 /// time that we look.
-pub async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
+pub(crate) async fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_nonblocking(true)?;
     match socket.connect(&address.into()) {
@@ -165,7 +165,7 @@ fn tune(socket: &TcpStream) {
     let _ = SockRef::from(socket).set_tcp_notsent_lowat(MAX_UNSENT);
 }
 
-pub fn connect_timed_out(_: Elapsed) -> io::Error {
+pub(crate) fn connect_timed_out(_: Elapsed) -> io::Error {
     io::Error::new(io::ErrorKind::TimedOut, "connecting timed out")
 }
 
@@ -177,13 +177,15 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 }
 
 /// A socket for both families shows an IPv4 address as `::ffff:a.b.c.d`.
-pub fn unmapped(mut address: SocketAddr) -> SocketAddr {
+pub(crate) fn unmapped(mut address: SocketAddr) -> SocketAddr {
     address.set_ip(address.ip().to_canonical());
     address
 }
 
 /// Waits out a shortage of file descriptors or memory, and warns of it once a second.
-pub async fn keep_accepting<T, F: Future<Output = io::Result<T>>>(accept: impl Fn() -> F) -> T {
+pub(crate) async fn keep_accepting<T, F: Future<Output = io::Result<T>>>(
+    accept: impl Fn() -> F,
+) -> T {
     static WARNED_AT: Mutex<Option<Instant>> = Mutex::new(None);
     loop {
         match accept().await {

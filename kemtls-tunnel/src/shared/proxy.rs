@@ -14,15 +14,11 @@ const FIXED_LEN: usize = 16;
 /// Room for the addresses, and for all that balancers put after them.
 const MAX_BODY_LEN: usize = 4096;
 
-#[derive(clap::Args)]
-pub struct ProxyFlags {
-    /// Require a PROXY protocol v2 header from this address or network, and take one from no
-    /// other; repeatable
-    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_network)]
-    accept_proxy: Vec<IpNet>,
-}
+/// The senders that must begin with a header. No other may.
+#[derive(Clone, Debug, Default)]
+pub struct Proxies(pub Vec<IpNet>);
 
-fn parse_network(text: &str) -> Result<IpNet, &'static str> {
+pub fn parse_network(text: &str) -> Result<IpNet, &'static str> {
     let single = text.parse().map(|address: IpAddr| address.into());
     let network: IpNet = (single.or_else(|_| text.parse()))
         .map_err(|_| "give an IP address, or a network such as 10.0.0.0/24")?;
@@ -35,12 +31,7 @@ fn parse_network(text: &str) -> Result<IpNet, &'static str> {
     })
 }
 
-impl ProxyFlags {
-    #[cfg(unix)]
-    pub fn is_on(&self) -> bool {
-        !self.accept_proxy.is_empty()
-    }
-
+impl Proxies {
     /// Reads the header, and no byte more, if `sender` is listed. Returns the source and the
     /// destination, unless the connection is the sender's own.
     pub async fn read(
@@ -50,7 +41,7 @@ impl ProxyFlags {
         timeout: Duration,
     ) -> io::Result<Option<(SocketAddr, SocketAddr)>> {
         let sender = sender.ip().to_canonical();
-        if !self.accept_proxy.iter().any(|net| net.contains(&sender)) {
+        if !self.0.iter().any(|net| net.contains(&sender)) {
             return Ok(None);
         }
         let header = tokio::time::timeout(timeout, read_header(socket)).await;
@@ -101,9 +92,12 @@ async fn read_header(
     })
 }
 
-/// The header for a source and a destination, or for a client that has no address.
+/// The header for a source and a destination, or for a client that has no address, ending in `tlvs`.
 #[cfg(unix)]
-pub fn header(ends: Option<(SocketAddr, SocketAddr)>) -> io::Result<Vec<u8>> {
+pub fn header(
+    ends: Option<(SocketAddr, SocketAddr)>,
+    tlvs: &[(u8, Vec<u8>)],
+) -> io::Result<Vec<u8>> {
     use ppp::v2::{Builder, Protocol};
     let as_ipv6 = |end: SocketAddr| match end {
         SocketAddr::V4(end) => (end.ip().to_ipv6_mapped(), end.port()).into(),
@@ -116,11 +110,22 @@ pub fn header(ends: Option<(SocketAddr, SocketAddr)>) -> io::Result<Vec<u8>> {
             (Command::Proxy, Protocol::Stream, ends.into())
         }
         Some(ends) => (Command::Proxy, Protocol::Stream, ends.into()),
+        // A receiver ignores all that follows LOCAL.
+        None if !tlvs.is_empty() => (
+            Command::Proxy,
+            Protocol::Unspecified,
+            Addresses::Unspecified,
+        ),
         None => (
             Command::Local,
             Protocol::Unspecified,
             Addresses::Unspecified,
         ),
     };
-    Builder::with_addresses(Version::Two | command, protocol, addresses).build()
+    let start = Builder::with_addresses(Version::Two | command, protocol, addresses);
+    let header = (tlvs.iter()).try_fold(start, |header, (kind, value)| {
+        header.write_tlv(*kind, value)
+    });
+    let too_long = |_| io::Error::other("the client's names do not fit in a PROXY header");
+    header.and_then(Builder::build).map_err(too_long)
 }

@@ -30,7 +30,7 @@ pub fn on_all_cores(task: impl Future<Output = Result<(), Failure>>) -> Result<(
 }
 
 /// For work that may block for good, which would use up the runtime's own threads.
-pub fn spawn_thread(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub(crate) fn spawn_thread(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let builder = thread::Builder::new().stack_size(stack_len());
     builder.spawn(work).map(drop)
 }

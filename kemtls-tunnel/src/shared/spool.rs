@@ -1,4 +1,4 @@
-//! Lines on their way to the log, a report or a key log.
+//! Lines on their way to the log, a report, a key log or systemd.
 //!
 //! Each destination has a thread, so whoever has a line never waits for a disk or a reader. What
 //! does not fit the queue, or cannot be written, is dropped and counted. `tracing-appender` would
@@ -26,13 +26,15 @@ pub const SERVER_PATIENCE: Duration = Duration::from_millis(400);
 static SPOOLS: Mutex<Vec<Arc<Spool>>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub(crate) enum Kind {
     Log,
     Report,
     KeyLog,
+    #[cfg(unix)]
+    Notification,
 }
 
-pub struct Spool {
+pub(crate) struct Spool {
     kind: Kind,
     path: PathBuf,
     queue: Mutex<Queue>,
@@ -55,7 +57,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Spool {
-    pub fn to_standard_error() -> io::Result<Arc<Self>> {
+    pub(crate) fn to_standard_error() -> io::Result<Arc<Self>> {
         let mut is_mid_line = false;
         Self::start(Kind::Log, Path::new("standard error"), move |line| {
             write_line(io::stderr(), line, &mut is_mid_line)
@@ -63,7 +65,7 @@ impl Spool {
     }
 
     /// Appends to a file. A reload gets the spool that is there already.
-    pub fn to_file(kind: Kind, path: &Path) -> Result<Arc<Self>, Failure> {
+    pub(crate) fn to_file(kind: Kind, path: &Path) -> Result<Arc<Self>, Failure> {
         let is_it = |spool: &&Arc<Self>| spool.kind == kind && spool.path == path;
         if let Some(spool) = lock(&SPOOLS).iter().find(is_it) {
             return Ok(spool.clone());
@@ -77,7 +79,7 @@ impl Spool {
         Ok(spool)
     }
 
-    fn start(
+    pub(crate) fn start(
         kind: Kind,
         path: &Path,
         mut write: impl FnMut(&str) -> io::Result<()> + Send + 'static,
@@ -100,7 +102,7 @@ impl Spool {
     }
 
     /// `line` includes its newline.
-    pub fn push(&self, line: String) {
+    pub(crate) fn push(&self, line: String) {
         let (line, mut queue) = (Zeroizing::new(line), lock(&self.queue));
         if queue.bytes + line.len() > MAX_QUEUED_BYTES {
             return self.drop_line(queue, "it does not keep up");
@@ -147,7 +149,7 @@ impl Spool {
 
 /// Writes a line at once, so that it does not mix with those of other processes. If a write was cut
 /// short, as on a full disk, the next line does not join what it left.
-pub fn write_line(mut to: impl Write, line: &str, is_mid_line: &mut bool) -> io::Result<()> {
+pub(crate) fn write_line(mut to: impl Write, line: &str, is_mid_line: &mut bool) -> io::Result<()> {
     if *is_mid_line {
         to.write_all(b"\n")?;
         *is_mid_line = false;
@@ -166,7 +168,7 @@ pub fn write_line(mut to: impl Write, line: &str, is_mid_line: &mut bool) -> io:
 }
 
 #[cfg(unix)]
-pub fn dropped_lines(kind: Kind) -> u64 {
+pub(crate) fn dropped_lines(kind: Kind) -> u64 {
     let spools = lock(&SPOOLS);
     let of_kind = spools.iter().filter(|spool| spool.kind == kind);
     of_kind.map(|spool| lock(&spool.queue).dropped).sum()

@@ -1,4 +1,4 @@
-//! `kemtls ticket-keys`, and the file of keys that several servers share.
+//! The file of ticket keys that several servers share.
 //!
 //! A key is `next` for one rotation before it is `current`. So servers that are one rotation apart
 //! open each other's tickets, whichever of them is ahead.
@@ -6,7 +6,7 @@
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use kem_certs::atomic::{self, Access, Draft};
 use kem_suite::{Entropy, SystemEntropy};
@@ -22,23 +22,12 @@ const TICKET_LIFETIME_SECONDS: u64 = TicketKeys::TICKET_LIFETIME.as_secs();
 const MAX_PREVIOUS: usize = 64;
 const MAX_FILE_LEN: usize = 64 << 10;
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Write a file of new keys, which only its owner can read
-    #[command(after_help = "Example:\n  kemtls ticket-keys create tickets.key")]
+pub enum Change {
+    /// With `force`, in place of other keys.
     Create {
-        /// The file
-        file: PathBuf,
-        /// Replace the keys in an existing file, which voids every ticket
-        #[arg(long)]
         force: bool,
     },
-    /// Start sealing with the next key, add a new one, and drop those whose tickets have expired
-    #[command(after_help = "Example:\n  kemtls ticket-keys rotate tickets.key")]
-    Rotate {
-        /// The file
-        file: PathBuf,
-    },
+    Rotate,
 }
 
 type Secret = Zeroizing<[u8; 32]>;
@@ -50,30 +39,29 @@ struct KeyFile {
     previous: Vec<(Secret, u64)>,
 }
 
-pub fn run(command: Command) -> Result<(), Failure> {
-    let (Command::Create { file, .. } | Command::Rotate { file }) = &command;
-    let _turn = wait_for_turn(file).map_err(|error| Failure::of_file(file, &error))?;
-    let (path, keys, replace) = match command {
-        Command::Create { file, force } => {
+pub fn write(path: &Path, change: Change) -> Result<(), Failure> {
+    let _turn = wait_for_turn(path).map_err(|error| Failure::of_file(path, &error))?;
+    let (keys, replace) = match change {
+        Change::Create { force } => {
             // Another file is neither to be lost nor to pass on its permissions.
-            if file.exists() && KeyFile::read(&file).is_err() {
+            if path.exists() && KeyFile::read(path).is_err() {
                 let cause = "it exists, and holds no ticket keys; remove it, or name another file";
-                return Err(Failure::about(file.display(), cause));
+                return Err(Failure::about(path.display(), cause));
             }
             let keys = KeyFile {
                 current: new_secret()?,
                 next: new_secret()?,
                 previous: Vec::new(),
             };
-            (file, keys, force)
+            (keys, force)
         }
-        Command::Rotate { file } => {
+        Change::Rotate => {
             let keys =
-                KeyFile::read(&file)?.rotated(new_secret()?, crate::shared::clock::now().as_secs());
-            (file, keys, true)
+                KeyFile::read(path)?.rotated(new_secret()?, crate::shared::clock::now().as_secs());
+            (keys, true)
         }
     };
-    let draft = Draft::new(&path, keys.to_text().as_bytes(), Access::Secret);
+    let draft = Draft::new(path, keys.to_text().as_bytes(), Access::Secret);
     let written = draft.and_then(if replace {
         Draft::replace
     } else {
@@ -84,7 +72,7 @@ pub fn run(command: Command) -> Result<(), Failure> {
             path.display(),
             "it exists; use `kemtls ticket-keys rotate`, or --force to void every ticket",
         ),
-        _ => Failure::of_file(&path, &error),
+        _ => Failure::of_file(path, &error),
     })?;
     console::say(format_args!(
         "wrote {}; copy it to each server's --ticket-keys, and reload them",

@@ -1,92 +1,94 @@
-//! `kemtls tunnel client`.
+//! The end that takes plaintext connections, and protects them.
 
-use std::io;
 use std::sync::Arc;
 
 use kem_certs::pki_types::ServerName;
-use kemtls_core::{SessionCache, Side};
+use kemtls_core::{ClientConfig, SessionCache};
 use kemtls_tokio::{Connector, Stream};
 
-use super::TunnelFlags;
-use super::link::Link;
 use super::metrics::Stage;
-use super::service::End;
+use super::opening::{Facts, Failed, Opening};
+use super::settings;
 use super::socket::{Address, Socket};
-use crate::shared::failure::Failure;
-use crate::shared::gate::Limits;
-use crate::shared::reload::Loaded;
-use crate::shared::settings::{ClientFlags, Connections};
+use super::targets::{Target, Targets};
+use crate::shared::failure::{Failure, offer_behind};
+use crate::shared::leaf::Witness;
+use crate::shared::settings::{CommonSettings, Connections, FileSet};
 
-#[derive(clap::Args)]
-#[command(next_display_order = 1)]
-pub struct Client {
-    /// Use no tickets, so that every handshake authenticates anew
-    #[arg(long)]
-    no_tickets: bool,
-    #[command(flatten)]
-    client: ClientFlags,
-}
-
-pub(super) struct Settings {
-    connector: Connector,
-    server_name: ServerName<'static>,
-}
-
-impl End for Client {
-    const SIDE: Side = Side::Client;
-    type Settings = Settings;
-
-    fn check_usage(&self, flags: &TunnelFlags) -> Result<(), Failure> {
-        self.server_name(&flags.target)?;
-        flags.check_plaintext("--listen", &flags.listen)
-    }
-
-    /// A slow handshake is no fault of the application's, so none is evicted.
-    fn limits(&self, limits: Limits) -> Limits {
-        Limits {
-            waiting: 0,
-            ..limits
-        }
-    }
-
-    fn load(&self, flags: &TunnelFlags, _: Option<&Settings>) -> Result<Loaded<Settings>, Failure> {
-        let (mut builder, files) = self.client.load(&flags.common, Connections::Many)?;
-        // A pin goes before any ticket for good, so asking for tickets would be waste.
-        // The cache starts empty, as a ticket would go on presenting the replaced certificate.
-        if !self.no_tickets && !self.client.is_pinned() {
-            builder = builder.sessions(Arc::new(SessionCache::default()));
-        }
-        let settings = Settings {
-            connector: Connector::new(builder.build()?).timeout(flags.common.handshake_timeout),
-            server_name: self.server_name(&flags.target)?,
-        };
-        Ok(Loaded { settings, files })
-    }
-
-    async fn open(
-        &self,
-        settings: &Settings,
-        plain: Socket,
-        link: &mut Link<'_>,
-    ) -> Result<(Stream<Socket>, Socket), (Stage, io::Error)> {
-        let started = link.connect().await.and_then(|socket| {
-            let name = settings.server_name.clone();
-            let started = settings.connector.start(name, socket, link.options());
-            started.map_err(|error| (Stage::Handshake, error))
-        });
-        let mut stream = started.inspect_err(|(_, error)| link.reporter.record_unstarted(error))?;
-        link.handshake(&mut stream, |_| true).await?;
-        Ok((stream, plain))
-    }
+pub(super) struct Client {
+    config: ClientConfig,
+    /// Without one, each target goes by its host.
+    server_name: Option<ServerName<'static>>,
+    targets: Targets,
 }
 
 impl Client {
-    fn server_name(&self, target: &Address) -> Result<ServerName<'static>, Failure> {
-        match target {
-            Address::Tcp(target) => Ok(self.client.server_name(target)),
-            Address::Unix(_) => self.client.servername.clone().ok_or_else(|| {
-                Failure::usage("a Unix socket has no name to verify; add --servername")
-            }),
+    pub(super) fn load(
+        end: &settings::Client,
+        common: &CommonSettings,
+    ) -> Result<(Self, FileSet), Failure> {
+        let (mut builder, files) = end.client.load(common, Connections::Many)?;
+        // A pin goes before any ticket for good, so asking for tickets would be waste.
+        // The cache starts empty, as a ticket would go on presenting the replaced certificate.
+        if !end.no_tickets && end.client.pin.is_none() {
+            builder = builder.sessions(Arc::new(SessionCache::default()));
         }
+        let client = Self {
+            config: builder.build()?,
+            server_name: end.client.servername.clone(),
+            targets: Targets::new(&end.target),
+        };
+        Ok((client, files))
+    }
+
+    /// Nothing has been read from `plain` yet, so a failed handshake too leads to the next target.
+    pub(super) async fn open(
+        &self,
+        plain: Socket,
+        opening: &mut Opening<'_>,
+    ) -> Result<(Stream<Socket>, Socket), Failed> {
+        let (first, last) = self.targets.in_order();
+        for target in first {
+            match self.try_target(target, opening).await {
+                Ok(stream) => return Ok((stream, plain)),
+                Err(failed) => opening.record_failover(&failed),
+            }
+            opening.facts = Facts::default();
+        }
+        Ok((self.try_target(last, opening).await?, plain))
+    }
+
+    async fn try_target(
+        &self,
+        target: &Target,
+        opening: &mut Opening<'_>,
+    ) -> Result<Stream<Socket>, Failed> {
+        let result = self.reach(&target.address, opening).await;
+        let error = result.as_ref().err().map(|(_, error)| error);
+        target.note(error);
+        opening.facts.mismatch = error.and_then(|error| offer_behind(error, &self.config));
+        result
+    }
+
+    async fn reach(
+        &self,
+        target: &Address,
+        opening: &mut Opening<'_>,
+    ) -> Result<Stream<Socket>, Failed> {
+        let name = match (&self.server_name, target) {
+            (Some(name), _) => name,
+            (None, Address::Tcp(target)) => &target.host,
+            (None, Address::Unix(_)) => unreachable!("the settings were checked"),
+        };
+        let (end, witness) = (opening.end, Witness::default());
+        let connector =
+            Connector::new(self.config.clone()).timeout(end.settings.common.handshake_timeout);
+        let started = opening.connect(target).await.and_then(|socket| {
+            let started = connector.start(name.clone(), socket, opening.options(&witness));
+            started.map_err(|error| (Stage::Handshake, error))
+        });
+        let mut stream = started.inspect_err(|(_, error)| end.reporter.record_unstarted(error))?;
+        opening.handshake(&mut stream, witness, |_| Ok(())).await?;
+        Ok(stream)
     }
 }

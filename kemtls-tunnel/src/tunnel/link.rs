@@ -1,121 +1,169 @@
-//! The steps of a connection that both ends take, each logged, counted and reported.
+//! One connection, from its acceptance to its end.
 
-use std::io;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
 
-use kemtls_core::{Connection, ConnectionOptions, Error, PeerIdentity, Side};
 use kemtls_tokio::Stream;
-use tracing::{debug, info, warn};
+use tokio::sync::watch::Receiver;
+use tracing::{info, warn};
 
-use super::TunnelFlags;
-use super::metrics::{Metrics, Stage, kind_of};
+use super::metrics::{Metrics, Stage};
+use super::opening::Opening;
+use super::plan::{End, Role};
+use super::relay::{Relay, Timeouts};
 use super::socket::{Peer, Socket};
 use crate::shared::failure::{Failure, protocol_error};
 use crate::shared::gate::Pass;
-use crate::shared::report::Reporter;
+use crate::shared::leaf::Leaf;
 
-/// A certificate can hold thousands of names. `--report` has them all.
-const MAX_NAMES_LEN: usize = 1024;
-
-/// One connection, and where its events go.
-pub(super) struct Link<'a> {
+pub(super) struct Link {
     pub(super) peer: Peer,
-    pub(super) pass: &'a mut Pass,
-    pub(super) reporter: &'a Reporter,
-    pub(super) flags: &'a TunnelFlags,
-    pub(super) side: Side,
-    pub(super) metrics: &'a Metrics,
+    pub(super) pass: Pass,
+    pub(super) metrics: Arc<Metrics>,
+    /// The settings in force for its listener. Holding on to older ones would keep their keys.
+    ends: Receiver<Arc<End>>,
 }
 
-impl Link<'_> {
-    pub(super) fn options(&self) -> ConnectionOptions {
-        self.flags.common.options(format_args!("{}: ", self.peer))
-    }
+struct Open {
+    protected: Stream<Socket>,
+    plain: Socket,
+    timeouts: Timeouts,
+}
 
-    pub(super) async fn connect(&self) -> Result<Socket, (Stage, io::Error)> {
-        let connected = self.flags.target.connect(self.flags.connect_timeout).await;
-        connected.map_err(|error| self.cannot_reach(&error))
-    }
+/// Why we cut a sound connection, inside its `io::Error`.
+#[derive(Debug)]
+pub(super) enum Dismissal {
+    /// By a reload.
+    Withdrawn(String),
+    TooOld(Duration),
+}
 
-    /// Says that an error is about the target.
-    pub(super) fn cannot_reach(&self, error: &io::Error) -> (Stage, io::Error) {
-        let text = format!("{}: {error}", self.flags.target);
-        (Stage::Connect, io::Error::new(error.kind(), text))
-    }
-
-    /// Counts the connection against its peer, once that is known.
-    pub(super) fn claim_place(&mut self) -> Result<(), (Stage, io::Error)> {
-        self.pass.claim_for(self.peer.0).map_err(|error| {
-            self.reporter.record_unstarted(&error);
-            (Stage::Handshake, error)
-        })
-    }
-
-    /// Runs the handshake to the peer's `Finished`, and turns away a peer that `admits` refuses.
-    pub(super) async fn handshake(
-        &mut self,
-        stream: &mut Stream<Socket>,
-        admits: impl Fn(Option<&PeerIdentity>) -> bool,
-    ) -> Result<(), (Stage, io::Error)> {
-        let (started, header_len) = (Instant::now(), stream.get_ref().bytes_read());
-        let mut result = self.pass.unless_evicted(stream.confirmed()).await;
-        if result.is_ok() && !admits(stream.connection().peer()) {
-            let peer_names = peer_names(stream.connection());
-            warn!(peer = %self.peer, peer_names, "no --allow-dns or --allow-uri names this client");
-            let denial = async {
-                stream.deny().await;
-                Ok(())
-            };
-            let _ = self.pass.unless_evicted(denial).await;
-            result = Err(io::Error::other(Error::AccessDenied));
+impl Link {
+    pub(super) fn new(
+        peer: Peer,
+        pass: Pass,
+        ends: Receiver<Arc<End>>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        metrics.accepted.inc();
+        metrics.open.inc();
+        Self {
+            peer,
+            pass,
+            metrics,
+            ends,
         }
-        let connection = stream.connection();
-        self.reporter.record(connection, result.as_ref().err());
-        // A refusal can arrive together with the peer's Finished.
-        if let (Ok(()), Some(refusal @ Error::AlertReceived(_))) = (&result, connection.error()) {
-            result = Err(io::Error::other(refusal.clone()));
-        }
-        result.map_err(|error| {
-            let said_nothing = self.side == Side::Server
-                && stream.get_ref().bytes_read() == header_len
-                && has_left(&error);
-            let stage = if said_nothing {
-                Stage::Probe
-            } else {
-                Stage::Handshake
+    }
+
+    pub(super) fn spawn(mut self, accepted: Socket) {
+        // What is boxed is needed only for a while, and would otherwise add to each open connection.
+        tokio::spawn(async move {
+            let Some(mut open) = Box::pin(self.open(accepted)).await else {
+                return;
             };
-            (stage, error)
-        })?;
-        self.pass.trust();
-        let summary = connection.summary();
-        self.metrics.record_handshake(summary, started.elapsed());
-        info!(
-            peer = %self.peer,
-            mode = summary.mode().map(|mode| mode.name()),
-            group = summary.group().map(|group| group.name()),
-            authentication = kind_of(summary.server_algorithm()),
-            server_auth = summary.server_algorithm().map(|algorithm| algorithm.name()),
-            client_auth = summary.client_algorithm().map(|algorithm| algorithm.name()),
-            peer_names = peer_names(connection),
-            "connected"
+            if self.carry(&mut open).await {
+                let Open {
+                    mut protected,
+                    plain,
+                    ..
+                } = *open;
+                drop(plain);
+                Box::pin(async move { protected.deny().await }).await;
+            }
+        });
+    }
+
+    async fn open(&mut self, accepted: Socket) -> Option<Box<Open>> {
+        // A reload from here on is seen before the first byte is relayed.
+        let end = self.ends.borrow_and_update().clone();
+        let mut opening = Opening::new(self, &end);
+        let opened = match &end.role {
+            Role::Server(server) => server.open(accepted, &mut opening).await,
+            Role::Client(client) => client.open(accepted, &mut opening).await,
+        };
+        let (protected, plain) = opened
+            .inspect_err(|failed| opening.record_failure(failed))
+            .ok()?;
+        protected.get_ref().keep_alive();
+        plain.keep_alive();
+        let sockets = &end.settings.sockets;
+        let timeouts = Timeouts {
+            idle: sockets.idle_timeout,
+            close: sockets.close_timeout,
+            age: sockets.max_connection_age,
+        };
+        Some(Box::new(Open {
+            protected,
+            plain,
+            timeouts,
+        }))
+    }
+
+    /// Relays, and logs the end. Tells whether a reload has turned the client away.
+    async fn carry(&mut self, open: &mut Open) -> bool {
+        let mut relay = Relay::new(
+            &mut open.protected,
+            &mut open.plain,
+            open.timeouts,
+            &self.metrics,
         );
-        Ok(())
+        let mut is_denied = false;
+        let result = loop {
+            let changed = tokio::select! {
+                biased;
+                changed = self.ends.changed() => changed,
+                result = relay.run() => break result,
+            };
+            let end = self.ends.borrow_and_update().clone();
+            let verdict = match (changed, end.role.as_server()) {
+                (Err(_), _) => Err("its listener is gone, and the time to drain is over".into()),
+                (Ok(()), Some(server)) => {
+                    let verdict = server.still_admits(relay.connection(), &end.files);
+                    is_denied = verdict.is_err();
+                    verdict
+                }
+                (Ok(()), None) => Ok(()),
+            };
+            if let Err(cause) = verdict {
+                break Err(io::Error::other(Dismissal::Withdrawn(cause)));
+            }
+        };
+        self.record_end(&relay, result);
+        is_denied
     }
 
-    pub(super) fn record_failure(&self, stage: Stage, error: &io::Error) {
-        self.metrics.record_failure(stage, error);
-        let peer = self.peer;
-        let alert = protocol_error(error).and_then(Error::alert);
-        match stage {
-            Stage::Probe => debug!(%peer, "closed without a word"),
-            _ => warn!(
-                %peer,
-                stage = stage.name(),
-                alert = alert.map(tracing::field::display),
-                "{}",
-                Failure::of_connection("connection failed", self.side, error)
-            ),
-        }
+    fn record_end(&self, relay: &Relay<'_>, result: io::Result<()>) {
+        let (peer, connection) = (self.peer, relay.connection());
+        let (sent_bytes, received_bytes) = (relay.sent_bytes, relay.received_bytes);
+        let duration_seconds = relay.began.elapsed().as_millis() as f64 / 1e3;
+        let server_name = connection.summary().server_name().map(|name| name.to_str());
+        let server_name = server_name.as_deref();
+        let Err(error) = result else {
+            return info!(%peer, server_name, sent_bytes, received_bytes, duration_seconds, "closed");
+        };
+        self.metrics.record_failure(Stage::Relay, &error);
+        let leaf = connection.peer().and_then(|peer| Leaf::of(peer.chain()));
+        warn!(
+            %peer,
+            stage = Stage::Relay.name(),
+            alert = protocol_error(&error).and_then(|error| error.alert()).map(tracing::field::display),
+            server_name,
+            peer_names = leaf.as_ref().map(|leaf| &*leaf.names),
+            peer_serial = leaf.as_ref().map(|leaf| &*leaf.serial),
+            peer_issuer = leaf.as_ref().map(|leaf| &*leaf.issuer),
+            sent_bytes,
+            received_bytes,
+            duration_seconds,
+            "{}",
+            Failure::of_connection("connection failed", connection.side(), &error)
+        );
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.metrics.open.dec();
     }
 }
 
@@ -125,20 +173,16 @@ pub(super) fn has_left(error: &io::Error) -> bool {
     matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
 }
 
-/// Joined by commas, so a comma within a URI is written as `%2C`.
-fn peer_names(connection: &Connection) -> String {
-    let names = connection.peer().map(PeerIdentity::names);
-    let names = names.unwrap_or_default();
-    let mut len = 0;
-    let mut shown: Vec<_> = (names.iter())
-        .map(|name| name.to_string().replace(',', "%2C"))
-        .take_while(|name| {
-            len += name.len() + 1;
-            len <= MAX_NAMES_LEN
-        })
-        .collect();
-    if shown.len() < names.len() {
-        shown.push(format!("({} more)", names.len() - shown.len()));
+impl fmt::Display for Dismissal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Withdrawn(cause) => write!(f, "cut after a reload: {cause}"),
+            Self::TooOld(age) => {
+                let age = humantime::format_duration(*age);
+                write!(f, "cut at the age of {age} (--max-connection-age)")
+            }
+        }
     }
-    shown.join(",")
 }
+
+impl std::error::Error for Dismissal {}

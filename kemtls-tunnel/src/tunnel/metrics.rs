@@ -1,6 +1,8 @@
 //! The tunnel's counters. No label takes its value from a peer, so their number is bounded.
 
+use std::cmp::Reverse;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kem_suite::KeyAlgorithm;
@@ -12,7 +14,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::link::has_left;
+use super::link::{Dismissal, has_left};
 use crate::shared::console;
 use crate::shared::failure::protocol_error;
 use crate::shared::gate::Crowded;
@@ -26,10 +28,13 @@ pub(super) struct Metrics {
     registry: Registry,
     pub(super) accepted: Counter,
     pub(super) open: Gauge,
+    pub(super) limit: Gauge,
+    pub(super) failovers: Counter,
     pub(super) draining: Gauge,
     pub(super) sent_bytes: Counter,
     pub(super) received_bytes: Counter,
     probes: Counter,
+    routed: Family<[(&'static str, String); 1], Counter>,
     handshakes: Family<Labels<4>, Counter>,
     handshake_seconds: Family<Labels<1>, Histogram>,
     failures: Family<Labels<3>, Counter>,
@@ -75,10 +80,9 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
 }
 
 impl Metrics {
-    pub(super) fn new(capacity: usize) -> Self {
+    pub(super) fn new() -> Self {
         let mut registry = Registry::with_prefix("kemtls");
         let to = &mut registry;
-        add::<Gauge>(to, "connections_limit", "The cap on open connections").set(capacity as i64);
         // From a quarter of a millisecond to 8 seconds.
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.00025, 2.0, 16));
         let handshake_seconds = Family::new_with_constructor(histogram);
@@ -94,6 +98,13 @@ impl Metrics {
                 "connections_open",
                 "Open connections, handshakes included",
             ),
+            limit: add(to, "connections_limit", "The cap on open connections"),
+            failovers: add(
+                to,
+                "failovers",
+                "Targets that were passed over for the next",
+            ),
+            routed: add(to, "route_connections", "Clients that a route let in"),
             draining: add(to, "draining", "1 once told to stop"),
             sent_bytes: add(to, "sent_bytes", "Plaintext sent into the tunnel"),
             received_bytes: add(to, "received_bytes", "Plaintext received from the tunnel"),
@@ -135,7 +146,10 @@ impl Metrics {
             return;
         }
         let alert = protocol_error(error).and_then(Error::alert);
+        let dismissal: Option<&Dismissal> = error.get_ref().and_then(|inner| inner.downcast_ref());
         let cause = match (protocol_error(error), error.kind()) {
+            _ if matches!(dismissal, Some(Dismissal::Withdrawn(_))) => "withdrawn",
+            _ if matches!(dismissal, Some(Dismissal::TooOld(_))) => "max_age",
             (Some(Error::AlertReceived(_)), _) => "alert_received",
             (Some(Error::Overloaded), _) => "crowded",
             _ if error.get_ref().is_some_and(|inner| inner.is::<Crowded>()) => "crowded",
@@ -150,13 +164,18 @@ impl Metrics {
         self.failures.get_or_create(&labels).inc();
     }
 
+    /// `name` is the route's own, which is a DNS name and needs no escaping.
+    pub(super) fn record_route(&self, name: &str) {
+        self.routed.get_or_create(&[("route", name.into())]).inc();
+    }
+
     pub(super) fn record_reload(&self, succeeded: bool) {
         let result = if succeeded { "ok" } else { "failed" };
         self.reloads.get_or_create(&[("result", result)]).inc();
     }
 
     /// The OpenMetrics text format.
-    pub(super) fn to_text(&self, files: &State) -> String {
+    pub(super) fn to_text(&self, files: &[Arc<State>]) -> String {
         // What is kept elsewhere is read anew, so a reload leaves no series behind.
         let mut readings = Registry::with_prefix("kemtls");
         add_expiries(&mut readings, files);
@@ -169,7 +188,10 @@ impl Metrics {
     }
 }
 
-fn add_expiries(to: &mut Registry, files: &State) {
+fn add_expiries(to: &mut Registry, files: &[Arc<State>]) {
+    // Of two listeners with one file, the earlier expiry is set last.
+    let mut expiries = Vec::from_iter(files.iter().flat_map(|state| &state.expiries));
+    expiries.sort_by_key(|(_, _, at)| Reverse(*at));
     for (kind, name, what) in [
         (Expiring::Certificate, "certificate", "our chain"),
         (Expiring::Root, "root", "the next trusted root"),
@@ -178,7 +200,7 @@ fn add_expiries(to: &mut Registry, files: &State) {
     ] {
         let name = format!("{name}_expiry_timestamp_seconds");
         let family: ByFile = add(to, &name, &format!("When {what} expires"));
-        for (_, file, at) in files.expiries.iter().filter(|(of, ..)| *of == kind) {
+        for (_, file, at) in expiries.iter().filter(|(of, ..)| *of == kind) {
             // The encoder writes a label's value as it is.
             let file = console::printable(&file.to_string_lossy());
             let file = file.replace('\\', r"\\").replace('"', "\\\"");

@@ -1,157 +1,93 @@
-//! `kemtls tunnel`: carries the connections of unmodified programs.
+//! The tunnel: carries the connections of unmodified programs. `kemtls tunnel` runs it, and this
+//! module is not part of the API.
+//!
+//! [`settings`] say what to do. A `plan` is those settings with their files read, and is replaced as
+//! a whole. The `service` keeps a `door` open for each listener of the plan in force, and each
+//! connection is a `link`: its `opening` as a `server` or a `client`, and then a `relay`.
 
 mod client;
+mod door;
+mod identity;
+mod inherited;
 mod link;
+mod manager;
 mod metrics;
+mod opening;
+mod plan;
 mod relay;
 mod server;
 mod service;
+pub mod settings;
 mod socket;
 mod status;
+mod targets;
+mod watch;
 
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
-use clap::{Subcommand, ValueEnum};
-use tracing::Level;
-
-use self::service::End;
-use self::socket::Address;
+use self::inherited::Inherited;
+use self::plan::End;
+use self::settings::{Role, Settings};
 use crate::shared::failure::Failure;
-use crate::shared::net::HostPort;
-use crate::shared::settings::{CommonFlags, parse_deadline, parse_seconds};
-use crate::shared::{console, runtime};
+use crate::shared::runtime;
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// Accept protected connections, and forward them to a plaintext service
-    #[command(after_help = "Example:
-  kemtls tunnel server --listen 0.0.0.0:4433 --target 127.0.0.1:6379 \\
-    --cert server.pem --key server.key --client-ca ca/root.pem")]
-    Server(Box<Args<server::Server>>),
-    /// Accept plaintext connections, and forward them to a tunnel server
-    #[command(after_help = "Example:
-  kemtls tunnel client --listen 127.0.0.1:6379 --target db.example:4433 \\
-    --pin server.pub --cert client.pem --key client.key")]
-    Client(Box<Args<client::Client>>),
+/// Where the settings come from, at the start and on each reload.
+pub enum Source {
+    Fixed(Settings),
+    /// Each switch turns on what the file may leave off.
+    File {
+        path: PathBuf,
+        watch: bool,
+        reuse_port: bool,
+    },
 }
 
-#[derive(clap::Args)]
-pub struct Args<E: clap::Args> {
-    #[command(flatten)]
-    end: E,
-    #[command(flatten)]
-    flags: TunnelFlags,
+/// Serves until SIGTERM or SIGINT.
+pub fn run(source: Source) -> Result<(), Failure> {
+    // This changes the environment, so it comes before the runtime's threads.
+    let inherited = Inherited::take()?;
+    runtime::on_all_cores(service::run(source, inherited))
 }
 
-/// What the two ends have in common.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Tunnel options")]
-struct TunnelFlags {
-    /// Where to listen: HOST:PORT, a port on 127.0.0.1, or unix:PATH; port 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4433")]
-    #[arg(help_heading = None, display_order = 0)]
-    listen: Address,
-    /// Where to forward each connection, in the same forms
-    #[arg(long, value_name = "ADDR", help_heading = None, display_order = 0)]
-    target: Address,
-    /// Let the plaintext side be an address other than loopback or a Unix socket
-    #[arg(long)]
-    allow_remote_plaintext: bool,
-    /// The permissions of a Unix socket that we listen on
-    #[arg(long, value_name = "OCTAL", default_value = "600", value_parser = parse_mode)]
-    socket_mode: u32,
-    /// Leave further connections waiting while this many are open [default: 10000, or as many as
-    /// the limit on file descriptors allows]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
-    max_connections: Option<u32>,
-    /// Give up connecting to the target after this long
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_deadline)]
-    connect_timeout: Duration,
-    /// Cut a connection that has moved no data for this long; 0 never does
-    #[arg(long, value_name = "SECONDS", default_value = "43200", value_parser = parse_seconds)]
-    idle_timeout: Duration,
-    /// Once one side has closed, cut the other if it is silent for this long; 0 never does
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = parse_seconds)]
-    close_timeout: Duration,
-    /// After SIGTERM, give open connections this long to end
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = parse_seconds)]
-    drain_timeout: Duration,
-    /// Serve /healthz and /metrics over plain HTTP; a bare port is on 127.0.0.1
-    #[arg(long, value_name = "ADDR", value_parser = HostPort::parse_or_local_port)]
-    status: Option<HostPort>,
-    /// The form of the log on standard error
-    #[arg(long, value_enum, default_value = "text")]
-    log_format: LogFormat,
-    /// The least that is logged; info has a line for each connection
-    #[arg(long, value_enum, default_value = "info")]
-    log_level: LogLevel,
-    #[command(flatten)]
-    common: CommonFlags,
+/// Reads a settings file and all that it names. It neither listens nor makes any file.
+pub fn check(path: &Path) -> Result<(), Failure> {
+    let settings = settings::read(path)?;
+    settings.check()?;
+    settings.listeners.into_iter().try_for_each(|mut listener| {
+        (listener.common.report, listener.common.keylogfile) = (None, None);
+        if let Role::Client(end) = &mut listener.role {
+            end.client.key_cache = None;
+        }
+        let origin = listener.origin.clone();
+        let checked = End::load(listener, None).and_then(|end| end.files.check_strictly());
+        checked.map_err(|failure| origin.blame(failure))
+    })
 }
 
-#[derive(ValueEnum, Clone, Copy)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
-#[derive(ValueEnum, Clone, Copy)]
-enum LogLevel {
-    Error,
-    Warn,
-    Info,
-    Debug,
-}
-
-pub fn run(command: Command) -> Result<(), Failure> {
-    match command {
-        Command::Server(args) => run_end(*args),
-        Command::Client(args) => run_end(*args),
-    }
-}
-
-fn run_end<E: End + clap::Args>(Args { end, flags }: Args<E>) -> Result<(), Failure> {
-    flags.start_log();
-    end.check_usage(&flags)?;
-    flags.check_no_loop()?;
-    runtime::on_all_cores(service::run(end, flags))
-}
-
-fn parse_mode(text: &str) -> Result<u32, &'static str> {
-    let mode = u32::from_str_radix(text, 8).ok();
-    mode.filter(|&mode| mode <= 0o777)
-        .ok_or("give permissions in octal, such as 660")
-}
-
-impl TunnelFlags {
-    fn start_log(&self) {
-        let least = match self.log_level {
-            LogLevel::Error => Level::ERROR,
-            LogLevel::Warn => Level::WARN,
-            LogLevel::Info => Level::INFO,
-            LogLevel::Debug => Level::DEBUG,
-        };
-        console::log_events(least, matches!(self.log_format, LogFormat::Json));
-    }
-
-    /// Each connection would come back to us; at a client, until the cap is reached.
-    fn check_no_loop(&self) -> Result<(), Failure> {
-        match self.listen.takes_connections_to(&self.target) {
-            false => Ok(()),
-            true => Err(Failure::usage(format_args!(
-                "--target {} is this tunnel's own address; give another --listen",
-                self.target
-            ))),
+impl Source {
+    fn read(&self) -> Result<Settings, Failure> {
+        match self {
+            Self::Fixed(settings) => Ok(settings.clone()),
+            Self::File {
+                path,
+                watch,
+                reuse_port,
+            } => {
+                let mut settings = settings::read(path)?;
+                settings.process.watch |= watch;
+                settings.process.reuse_port |= reuse_port;
+                for listener in &mut settings.listeners {
+                    listener.sockets.reuse_port |= reuse_port;
+                }
+                Ok(settings)
+            }
         }
     }
 
-    fn check_plaintext(&self, flag: &str, address: &Address) -> Result<(), Failure> {
-        match self.allow_remote_plaintext || address.is_local() {
-            true => Ok(()),
-            false => Err(Failure::usage(format_args!(
-                "{flag} {address} would put plaintext on the network; use a loopback address, \
-                 localhost or unix:PATH, or add --allow-remote-plaintext"
-            ))),
+    fn file(&self) -> Option<PathBuf> {
+        match self {
+            Self::Fixed(_) => None,
+            Self::File { path, .. } => Some(path.clone()),
         }
     }
 }

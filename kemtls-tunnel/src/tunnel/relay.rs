@@ -10,10 +10,12 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use kemtls_core::Connection;
 use kemtls_tokio::Stream;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::link::Dismissal;
 use super::metrics::Metrics;
 use super::socket::Socket;
 
@@ -41,14 +43,19 @@ pub(super) struct Relay<'a> {
     /// When a slow reader would have read all that we wrote in each direction.
     outward_read_by: Instant,
     inward_read_by: Instant,
+    last_progress: Instant,
+    pub(super) began: Instant,
+    pub(super) sent_bytes: u64,
+    pub(super) received_bytes: u64,
 }
 
-/// How long data may stand still. Zero is no limit.
+/// How long data may stand still, and how long the whole may last. Zero is no limit.
 #[derive(Clone, Copy)]
 pub(super) struct Timeouts {
     pub(super) idle: Duration,
     /// Once a side has closed, or was cut.
     pub(super) close: Duration,
+    pub(super) age: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,12 +83,12 @@ impl<'a> Relay<'a> {
             Duration::ZERO => FOR_EVER,
             timeout => timeout.min(FOR_EVER),
         };
-        let (idle, close) = (limit(timeouts.idle), limit(timeouts.close));
+        let [idle, close, age] = [timeouts.idle, timeouts.close, timeouts.age].map(limit);
         let now = Instant::now();
         Self {
             protected,
             plain,
-            timeouts: Timeouts { idle, close },
+            timeouts: Timeouts { idle, close, age },
             metrics,
             outward: Flow::Reading,
             inward: Flow::Reading,
@@ -89,26 +96,32 @@ impl<'a> Relay<'a> {
             write_error: None,
             outward_read_by: now,
             inward_read_by: now,
+            last_progress: now,
+            began: now,
+            sent_bytes: 0,
+            received_bytes: 0,
         }
     }
 
-    /// Runs until both sides have closed. After an error, dropping the sockets aborts them.
-    pub(super) async fn run(mut self) -> io::Result<()> {
+    pub(super) fn connection(&self) -> &Connection {
+        self.protected.connection()
+    }
+
+    /// Runs until both sides have closed. After an error, dropping the sockets aborts them. It is
+    /// cancel safe.
+    pub(super) async fn run(&mut self) -> io::Result<()> {
         let mut timer = pin!(sleep(self.timeouts.idle));
-        let mut last_progress = Instant::now();
         let result = poll_fn(|cx| {
             if self.advance(cx)? {
-                last_progress = Instant::now();
+                self.last_progress = Instant::now();
             }
             match (self.outward, self.inward) {
                 (Flow::Over, Flow::Over) => Poll::Ready(Ok(())),
-                _ => self
-                    .poll_deadline(cx, timer.as_mut(), last_progress)
-                    .map(Err),
+                _ => self.poll_deadline(cx, timer.as_mut()).map(Err),
             }
         })
         .await;
-        self.write_error.map_or(result, Err)
+        self.write_error.take().map_or(result, Err)
     }
 
     /// Steps the two directions in turn, so that neither starves. Tells whether any moved.
@@ -157,6 +170,7 @@ impl<'a> Relay<'a> {
             self.outward = Flow::Closing;
             return Poll::Ready(Ok(()));
         }
+        self.sent_bytes += chunk.len() as u64;
         self.metrics.sent_bytes.inc_by(chunk.len() as u64);
         self.outward_read_by = self.read_by(self.outward_read_by, chunk.len());
         let taken = match Pin::new(&mut *self.protected).poll_write(cx, chunk) {
@@ -181,6 +195,7 @@ impl<'a> Relay<'a> {
                 self.inward = Flow::Writing;
                 ready!(plain.poll_write(cx, data)).map(|len| {
                     Pin::new(&mut *self.protected).consume(len);
+                    self.received_bytes += len as u64;
                     self.metrics.received_bytes.inc_by(len as u64);
                     self.inward_read_by = self.read_by(self.inward_read_by, len);
                     self.inward = Flow::Reading;
@@ -203,7 +218,7 @@ impl<'a> Relay<'a> {
     /// Data that has left us can lie in buffers further on, where we cannot see it being read. So
     /// it counts as moving for as long as the slowest reader that we put up with would need.
     fn read_by(&self, earlier_data: Instant, len: usize) -> Instant {
-        let Timeouts { idle, close } = self.timeouts;
+        let Timeouts { idle, close, .. } = self.timeouts;
         let period = idle.min(close).min(LONGEST_PERIOD);
         let time_for = |len: usize| period * len as u32 / LEAST_READ_IN_PERIOD;
         let now = Instant::now();
@@ -228,28 +243,34 @@ impl<'a> Relay<'a> {
         }
     }
 
-    fn poll_deadline(
-        &self,
-        cx: &mut Context<'_>,
-        mut timer: Pin<&mut Sleep>,
-        last_progress: Instant,
-    ) -> Poll<io::Error> {
-        let still_since = last_progress.max(self.outward_read_by.max(self.inward_read_by));
+    fn poll_deadline(&self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<io::Error> {
+        let too_old = || io::Error::other(Dismissal::TooOld(self.timeouts.age));
+        let (now, end_of_life) = (Instant::now(), self.began + self.timeouts.age);
+        // A task that uses up each of its turns never sees the timer.
+        if now >= end_of_life {
+            return Poll::Ready(too_old());
+        }
+        let still_since = self
+            .last_progress
+            .max(self.outward_read_by.max(self.inward_read_by));
         let (patience, flag) = self.patience();
-        let deadline = still_since + patience;
+        let deadline = end_of_life.min(still_since + patience);
         // The cut of a side that we do not read wakes nobody, so we look for it from time to time.
         let next_look = |after: Instant| match self.is_held_up() {
             true => deadline.min(after + self.timeouts.close),
             false => deadline,
         };
         // Progress leaves the timer alone, so it can be early.
-        let first_look = next_look(Instant::now());
+        let first_look = next_look(now);
         if first_look < timer.deadline() {
             timer.as_mut().reset(first_look);
         }
         loop {
             ready!(timer.as_mut().poll(cx));
             let now = Instant::now();
+            if now >= end_of_life {
+                return Poll::Ready(too_old());
+            }
             if now >= deadline {
                 let text = format!("no data moved for {patience:?} ({flag})");
                 return Poll::Ready(io::Error::new(io::ErrorKind::TimedOut, text));

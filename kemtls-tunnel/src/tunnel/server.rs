@@ -1,156 +1,161 @@
-//! `kemtls tunnel server`.
+//! The end that takes protected connections, and routes them to services.
 
-use std::io;
+use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use kem_certs::Name;
-use kemtls_core::{PeerIdentity, Side};
+use kem_certs::pki_types::ServerName;
+use kemtls_core::{Connection, PeerIdentity};
 use kemtls_tokio::{Acceptor, Stream};
 use tokio::io::AsyncWriteExt;
+use tracing::warn;
 
-use super::TunnelFlags;
-use super::link::{Link, has_left};
+use super::link::has_left;
 use super::metrics::Stage;
-use super::service::End;
-use super::socket::{Address, Peer, Socket};
+use super::opening::{Failed, Opening};
+use super::socket::{Peer, Socket};
+use super::targets::{Target, Targets};
+use super::{identity, settings};
 use crate::shared::failure::Failure;
-use crate::shared::gate::Limits;
-use crate::shared::proxy::{self, ProxyFlags};
-use crate::shared::reload::Loaded;
-use crate::shared::settings::{ServerFlags, ServerKeys, parse_seconds};
+use crate::shared::leaf::Witness;
+use crate::shared::proxy::{self, Proxies};
+use crate::shared::settings::{CommonSettings, FileSet, ServerKeys};
 
-#[derive(clap::Args)]
-#[command(next_display_order = 1)]
-pub struct Server {
-    /// Let in clients that have no certificate
-    #[arg(long)]
-    allow_anonymous: bool,
-    /// Let in only clients whose certificate has exactly this DNS name, or another allowed name;
-    /// repeatable
-    #[arg(long, value_name = "NAME", value_parser = |name: &str| format!("dns:{name}").parse::<Name>())]
-    allow_dns: Vec<Name>,
-    /// The same for a URI, such as a SPIFFE ID; repeatable
-    #[arg(long, value_name = "URI", value_parser = |name: &str| format!("uri:{name}").parse::<Name>())]
-    allow_uri: Vec<Name>,
-    /// How long a KEM key that a reload replaced goes on serving PDK
-    #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = parse_seconds)]
-    old_key_grace: Duration,
-    /// Tell the target each client's address, in a PROXY protocol v2 header
-    #[arg(long)]
-    send_proxy: bool,
-    #[command(flatten)]
-    proxy: ProxyFlags,
-    #[command(flatten)]
-    server: ServerFlags,
-}
+/// What stands for the name of the route that has none. No DNS name is empty.
+const THE_REST: &str = "";
 
-pub(super) struct Settings {
+pub(super) struct Server {
     acceptor: Acceptor,
     keys: ServerKeys,
+    proxies: Proxies,
+    routes: HashMap<String, Route>,
 }
 
-impl End for Server {
-    const SIDE: Side = Side::Server;
-    type Settings = Settings;
-
-    fn check_usage(&self, flags: &TunnelFlags) -> Result<(), Failure> {
-        let required = self.server.requires_client_certificate();
-        let problem = if !required && self.allowed().next().is_some() {
-            "--allow-dns and --allow-uri need a required client certificate: give --client-ca, \
-             without --client-optional"
-        } else if !required && !self.allow_anonymous {
-            "anyone could reach the target; give --client-ca without --client-optional, or add \
-             --allow-anonymous"
-        } else if required && self.allow_anonymous {
-            "--client-ca turns anonymous clients away; drop --allow-anonymous, or add \
-             --client-optional"
-        } else if self.proxy.is_on() && matches!(flags.listen, Address::Unix(_)) {
-            "--accept-proxy lists IP addresses, so it needs a TCP address for --listen"
-        } else {
-            return flags.check_plaintext("--target", &flags.target);
-        };
-        Err(Failure::usage(problem))
-    }
-
-    fn limits(&self, limits: Limits) -> Limits {
-        Limits {
-            places_per_source: self.server.places_per_address(),
-            ..limits
-        }
-    }
-
-    fn load(
-        &self,
-        flags: &TunnelFlags,
-        previous: Option<&Settings>,
-    ) -> Result<Loaded<Settings>, Failure> {
-        let previous = previous.map(|settings| (&settings.keys, self.old_key_grace));
-        let (builder, keys, files) = self.server.load(&flags.common, previous)?;
-        let acceptor = Acceptor::new(builder.build()?);
-        let settings = Settings { acceptor, keys };
-        Ok(Loaded { settings, files })
-    }
-
-    async fn open(
-        &self,
-        settings: &Settings,
-        mut socket: Socket,
-        link: &mut Link<'_>,
-    ) -> Result<(Stream<Socket>, Socket), (Stage, io::Error)> {
-        let (started, timeout) = (Instant::now(), link.flags.common.handshake_timeout);
-        let destination = self.read_proxy_header(&mut socket, link).await?;
-        link.claim_place()?;
-        let acceptor = settings.acceptor.clone();
-        let acceptor = acceptor.timeout(timeout.saturating_sub(started.elapsed()));
-        let mut stream = acceptor.start(socket, link.options());
-        link.handshake(&mut stream, |client| self.admits(client))
-            .await?;
-
-        let mut target = link.connect().await?;
-        if self.send_proxy {
-            let destination = destination.or_else(|| stream.get_ref().local_address());
-            let header = proxy::header(link.peer.0.zip(destination));
-            let header = header.map_err(|error| link.cannot_reach(&error))?;
-            // If the target has gone, the relay passes on what it said first, and then how it went.
-            let _ = target.write_all(&header).await;
-        }
-        Ok((stream, target))
-    }
+struct Route {
+    settings: settings::Route,
+    targets: Targets,
 }
 
 impl Server {
-    fn allowed(&self) -> impl Iterator<Item = &Name> {
-        self.allow_dns.iter().chain(&self.allow_uri)
+    pub(super) fn load(
+        end: &settings::Server,
+        common: &CommonSettings,
+        previous: Option<&Self>,
+    ) -> Result<(Self, FileSet), Failure> {
+        let previous = previous.map(|previous| (&previous.keys, end.old_key_grace));
+        let (builder, keys, files) = end.server.load(common, previous)?;
+        let mut routes = HashMap::new();
+        for settings in end.routes.iter().cloned() {
+            let name = settings.name.clone().unwrap_or(THE_REST.into());
+            if ServerName::try_from(&*name).is_ok_and(|name| !files.serves(&name)) {
+                warn!("no certificate of ours is for the route {name}");
+            }
+            let targets = Targets::new(&settings.target);
+            routes.insert(name, Route { settings, targets });
+        }
+        let server = Self {
+            acceptor: Acceptor::new(builder.build()?),
+            proxies: end.accept_proxy.clone(),
+            keys,
+            routes,
+        };
+        Ok((server, files))
     }
 
-    fn admits(&self, client: Option<&PeerIdentity>) -> bool {
-        if self.allowed().next().is_none() {
-            return true;
+    pub(super) async fn open(
+        &self,
+        mut socket: Socket,
+        opening: &mut Opening<'_>,
+    ) -> Result<(Stream<Socket>, Socket), Failed> {
+        let (started, timeout) = (
+            Instant::now(),
+            opening.end.settings.common.handshake_timeout,
+        );
+        let destination = self.read_proxy_header(&mut socket, opening).await?;
+        opening.claim_place()?;
+        let (acceptor, witness) = (self.acceptor.clone(), Witness::default());
+        let acceptor = acceptor.timeout(timeout.saturating_sub(started.elapsed()));
+        let mut stream = acceptor.start(socket, opening.options(&witness));
+        let admit = |connection: &Connection| self.admit(connection);
+        let route = opening.handshake(&mut stream, witness, admit).await?;
+        let name = route.settings.name.as_deref().unwrap_or(THE_REST);
+        opening.link.metrics.record_route(name);
+
+        let mut header = Vec::new();
+        if route.settings.send_proxy || route.settings.send_proxy_identity {
+            let destination = destination.or_else(|| stream.get_ref().local_address());
+            let tlvs = match route.settings.send_proxy_identity {
+                true => identity::tlvs(stream.connection()),
+                false => Vec::new(),
+            };
+            let made = proxy::header(opening.link.peer.0.zip(destination), &tlvs);
+            header = made.map_err(|error| (Stage::Connect, error))?;
         }
+        let mut target = route.connect(opening).await?;
+        // If the target has gone, the relay passes on what it said first, and then how it went.
+        let _ = target.write_all(&header).await;
+        Ok((stream, target))
+    }
+
+    /// For a client that earlier settings let in.
+    pub(super) fn still_admits(
+        &self,
+        connection: &Connection,
+        files: &FileSet,
+    ) -> Result<(), String> {
+        self.admit(connection)?;
+        (connection.peer()).map_or(Ok(()), |client| files.still_trusts(client.chain()))
+    }
+
+    /// Every connection is judged by the name that it asks for and the client that it has proved,
+    /// whatever ticket or stored key it came with.
+    fn admit(&self, connection: &Connection) -> Result<&Route, &'static str> {
+        let route = self.route(connection.summary().server_name());
+        let route = route.ok_or("no route is for the name that this client asks for")?;
+        let client = connection.peer();
+        if client.is_none() && !route.settings.allow_anonymous {
+            return Err("this client has no certificate, and its route requires one");
+        }
+        let Some(rules) = &route.settings.allow else {
+            return Ok(route);
+        };
         let names = client.map(PeerIdentity::names).unwrap_or_default();
-        self.allowed().any(|allowed| names.contains(allowed))
+        match (rules.iter()).any(|rule| names.iter().any(|name| rule.matches(name))) {
+            true => Ok(route),
+            false => Err("no --allow-dns or --allow-uri names this client, nor does another rule"),
+        }
+    }
+
+    /// The exact name goes first, and then a wildcard for its first label.
+    fn route(&self, name: Option<&ServerName<'_>>) -> Option<&Route> {
+        let named = name.and_then(|name| {
+            let name = name.to_str();
+            let name = name.trim_end_matches('.');
+            let wildcard = || self.routes.get(&format!("*.{}", name.split_once('.')?.1));
+            self.routes.get(name).or_else(wildcard)
+        });
+        named.or_else(|| self.routes.get(THE_REST))
     }
 
     /// Makes the header's source the link's peer, and returns its destination.
     async fn read_proxy_header(
         &self,
         socket: &mut Socket,
-        link: &mut Link<'_>,
-    ) -> Result<Option<SocketAddr>, (Stage, io::Error)> {
-        let Peer(Some(sender)) = link.peer else {
+        opening: &mut Opening<'_>,
+    ) -> Result<Option<SocketAddr>, Failed> {
+        let Peer(Some(sender)) = opening.link.peer else {
             return Ok(None);
         };
-        let timeout = link.flags.common.handshake_timeout;
-        let header = self.proxy.read(socket, sender, timeout);
-        match link.pass.unless_evicted(header).await {
+        let timeout = opening.end.settings.common.handshake_timeout;
+        let header = self.proxies.read(socket, sender, timeout);
+        match opening.link.pass.unless_evicted(header).await {
             Ok(None) => Ok(None),
             Ok(Some((source, destination))) => {
-                link.peer = Peer(Some(source));
+                opening.link.peer = Peer(Some(source));
                 Ok(Some(destination))
             }
             Err(error) => {
-                link.reporter.record_unstarted(&error);
+                opening.end.reporter.record_unstarted(&error);
                 let stage = if has_left(&error) && socket.bytes_read() == 0 {
                     Stage::Probe
                 } else {
@@ -160,4 +165,23 @@ impl Server {
             }
         }
     }
+}
+
+impl Route {
+    async fn connect(&self, opening: &mut Opening<'_>) -> Result<Socket, Failed> {
+        let (first, last) = self.targets.in_order();
+        for target in first {
+            match try_target(target, opening).await {
+                Ok(socket) => return Ok(socket),
+                Err(failed) => opening.record_failover(&failed),
+            }
+        }
+        try_target(last, opening).await
+    }
+}
+
+async fn try_target(target: &Target, opening: &mut Opening<'_>) -> Result<Socket, Failed> {
+    let result = opening.connect(&target.address).await;
+    target.note(result.as_ref().err().map(|(_, error)| error));
+    result
 }

@@ -1,60 +1,54 @@
-//! What both ends do: accept, reload and drain.
+//! Keeps the listeners in step with the plan in force, and drains them at the end.
 
-use std::io;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use kemtls_core::Side;
-use kemtls_tokio::Stream;
+use futures_util::future::join_all;
+use tokio::runtime::Handle;
 use tokio::signal::unix::SignalKind;
-use tracing::{debug, info, warn};
+use tokio::sync::watch::Sender;
+use tokio::task::JoinSet;
+use tracing::{info, warn};
 
-use super::TunnelFlags;
+use super::Source;
+use super::door::Door;
+use super::inherited::Inherited;
 use super::link::Link;
-use super::metrics::{Metrics, Stage};
-use super::relay::{Relay, Timeouts};
-use super::socket::{Listener, Peer, Socket};
+use super::manager::Manager;
+use super::metrics::Metrics;
+use super::plan::{End, Fresh, Key, Plan};
+use super::settings::{LogFormat, Process};
 use super::status::{self, Status};
+use super::watch::Watch;
 use crate::shared::failure::Failure;
-use crate::shared::gate::{Gate, Limits, Pass};
-use crate::shared::reload::{Loaded, Reloadable};
-use crate::shared::report::Reporter;
-use crate::shared::{capacity, console, signals};
+use crate::shared::gate::{Gate, Limits};
+use crate::shared::reload::{Progress, Reloadable};
+use crate::shared::{console, signals};
 
-/// One end of a tunnel.
-pub(super) trait End: Sized + Send + Sync + 'static {
-    const SIDE: Side;
-    /// What is made from the files, and replaced as a whole.
-    type Settings: Send + Sync + 'static;
-
-    fn check_usage(&self, flags: &TunnelFlags) -> Result<(), Failure>;
-
-    /// Adapts the limits to who can reach this end.
-    fn limits(&self, limits: Limits) -> Limits;
-
-    fn load(
-        &self,
-        flags: &TunnelFlags,
-        previous: Option<&Self::Settings>,
-    ) -> Result<Loaded<Self::Settings>, Failure>;
-
-    /// Returns the confirmed stream and the plaintext socket, of which `accepted` is one.
-    fn open(
-        &self,
-        settings: &Self::Settings,
-        accepted: Socket,
-        link: &mut Link<'_>,
-    ) -> impl Future<Output = Result<(Stream<Socket>, Socket), (Stage, io::Error)>> + Send;
-}
-
-struct Service<E: End> {
-    end: Arc<E>,
-    flags: Arc<TunnelFlags>,
-    settings: Arc<Reloadable<E::Settings>>,
+struct Service {
     metrics: Arc<Metrics>,
-    reporter: Reporter,
+    status: Arc<Status>,
+    manager: Manager,
+    watch: Arc<Watch>,
+    ports: Mutex<Ports>,
 }
 
-pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failure> {
+#[derive(Default)]
+struct Ports {
+    open: HashMap<Key, Port>,
+    status: Option<(Key, Door)>,
+    /// The listeners that a reload has removed, while their connections end.
+    leaving: JoinSet<()>,
+    is_draining: bool,
+}
+
+struct Port {
+    door: Option<Door>,
+    /// Each connection has a receiver, by which it learns of reloads, and we of its end.
+    end: Sender<Arc<End>>,
+}
+
+pub(super) async fn run(source: Source, inherited: Inherited) -> Result<(), Failure> {
     let hangup = signals::watch(SignalKind::hangup())?;
     let mut terminate = signals::watch(SignalKind::terminate())?;
     let mut interrupt = signals::watch(SignalKind::interrupt())?;
@@ -65,51 +59,45 @@ pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failur
         }
     };
 
-    let (end, flags) = (Arc::new(end), Arc::new(flags));
-    let load = {
-        let (end, flags) = (end.clone(), flags.clone());
-        Reloadable::load(move |previous| end.load(&flags, previous))
-    };
-    let settings = tokio::select! {
-        settings = load => settings?,
+    let metrics = Arc::new(Metrics::new());
+    let service = Arc::new(Service {
+        status: Arc::new(Status::new(metrics.clone())),
+        metrics: metrics.clone(),
+        manager: Manager::new()?,
+        watch: Arc::new(Watch::new(source.file())),
+        ports: Mutex::default(),
+    });
+    let (watch, runtime) = (service.watch.clone(), Handle::current());
+    let load = Reloadable::load(move |previous: Option<&Plan>| {
+        watch.begin_reading();
+        let settings = source.read()?;
+        watch.follow(settings.files());
+        if previous.is_none() {
+            start_log(&settings.process);
+        }
+        settings.check()?;
+        runtime.block_on(Plan::load(settings, previous)?.bind(previous, &inherited))
+    });
+    let plans = tokio::select! {
+        plans = load => plans?,
         () = stop() => return Ok(()),
     };
-    let limits = capacity::fit(flags.max_connections, 2, 0, status::MOST_DESCRIPTORS);
-    let limits = end.limits(limits);
-    let metrics = Arc::new(Metrics::new(limits.places));
-    let service = Arc::new(Service {
-        reporter: Reporter::open(flags.common.report.as_deref())?,
-        settings: settings.clone(),
-        metrics: metrics.clone(),
-        flags: flags.clone(),
-        end,
-    });
-    let (listener, address) = flags.listen.bind(flags.socket_mode).await?;
-    if let Some(address) = &flags.status {
-        let settings = settings.clone();
-        let status = Status {
-            metrics: metrics.clone(),
-            files: Box::new(move || settings.get().files.state()),
-        };
-        status.start(address, limits.places).await?;
-    }
-    console::say(format_args!("listening on {address}"));
-
-    let reloading = service.clone();
-    tokio::spawn(settings.reload_on(hangup, move |is_taken| reloading.record_reload(is_taken)));
-    let gate = Gate::new(address, limits);
-    let emptied = gate.emptied();
-    // As a task, it hands each connection to its own thread without waking another.
-    let accepting = tokio::spawn(service.accept_from(listener, gate));
+    service.watch.start(&plans)?;
+    service.follow(&plans.get());
+    service.manager.ready("serving");
+    let told = service.clone();
+    tokio::spawn(
+        plans
+            .clone()
+            .reload_on(hangup, move |progress| told.note(progress)),
+    );
     stop().await;
 
-    metrics.draining.set(1);
-    accepting.abort();
-    let _ = accepting.await;
+    let emptied = service.close_doors().await;
     info!(open = metrics.open.get(), "draining");
     tokio::select! {
         () = emptied => return Ok(()),
-        () = tokio::time::sleep(flags.drain_timeout) => {}
+        () = tokio::time::sleep(plans.get().drain_timeout) => {}
         () = stop() => {}
     }
     warn!(
@@ -119,54 +107,114 @@ pub(super) async fn run<E: End>(end: E, flags: TunnelFlags) -> Result<(), Failur
     Ok(())
 }
 
-impl<E: End> Service<E> {
-    fn record_reload(&self, is_taken: bool) {
-        if is_taken {
-            info!("reloaded");
-        }
-        self.metrics.record_reload(is_taken);
+fn start_log(process: &Process) {
+    console::log_events(process.log_level, process.log_format == LogFormat::Json);
+}
+
+impl Service {
+    fn ports(&self) -> MutexGuard<'_, Ports> {
+        self.ports.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn accept_from(self: Arc<Self>, listener: Listener, mut gate: Gate<Socket>) {
-        loop {
-            let (socket, peer, mut pass) = gate.admit(|| listener.accept()).await;
-            self.metrics.accepted.inc();
-            self.metrics.open.inc();
-            let service = self.clone();
-            tokio::spawn(async move {
-                service.serve(socket, Peer(peer), &mut pass).await;
-                service.metrics.open.dec();
+    fn note(&self, progress: Progress<'_, Plan>) {
+        let outcome = match progress {
+            Progress::Begun => return self.manager.reloading(),
+            Progress::Taken(plan) => {
+                start_log(&plan.process);
+                self.follow(plan);
+                info!("reloaded");
+                Ok(())
+            }
+            Progress::Failed(error) => Err(error),
+        };
+        self.watch.note_outcome(outcome.is_ok());
+        self.metrics.record_reload(outcome.is_ok());
+        match outcome {
+            Ok(()) => self.manager.ready("reloaded"),
+            Err(error) => (self.manager).ready(format_args!(
+                "reload failed; the old set stays in force: {error}"
+            )),
+        }
+    }
+
+    fn follow(&self, plan: &Plan) {
+        let (mut ports, mut fresh) = (self.ports(), plan.take_fresh());
+        if ports.is_draining {
+            fresh.clear();
+        }
+        let places = plan.limits.iter().map(|limits| limits.places).sum();
+        self.metrics.limit.set(places as i64);
+        self.watch.turn(plan.process.watch);
+        self.status
+            .show(plan.ends.iter().map(|(_, end)| end.clone()).collect());
+        ports
+            .status
+            .take_if(|(key, _)| plan.status.as_ref() != Some(&*key));
+        if let Some((key, socket)) = plan.status.as_ref().and_then(|key| fresh.remove_entry(key)) {
+            ports.status = Some((key, self.status.open(socket, places)));
+        } else if let Some((_, door)) = &ports.status {
+            door.set_limits(status::limits(places));
+        }
+
+        let mut former = std::mem::take(&mut ports.open);
+        for ((key, end), &limits) in plan.ends.iter().zip(&plan.limits) {
+            let limits = end.limits(limits);
+            let kept = former.remove(key).inspect(|port| {
+                port.end.send_replace(end.clone());
+                port.door.iter().for_each(|door| door.set_limits(limits));
+            });
+            let port = kept.or_else(|| Some(self.open(fresh.remove(key)?, end.clone(), limits)));
+            ports.open.extend(port.map(|port| (key.clone(), port)));
+        }
+        while ports.leaving.try_join_next().is_some() {}
+        for Port { door, end } in former.into_values() {
+            let (listen, patience) = (end.borrow().settings.listen.clone(), plan.drain_timeout);
+            ports.leaving.spawn(async move {
+                join_all(door.map(Door::close)).await;
+                info!(
+                    open = end.receiver_count(),
+                    "{listen} takes no more connections"
+                );
+                // Dropping the sender cuts the rest, which no later reload could reach.
+                let _ = tokio::time::timeout(patience, end.closed()).await;
             });
         }
     }
 
-    async fn serve(&self, accepted: Socket, peer: Peer, pass: &mut Pass) {
-        let mut link = Link {
-            peer,
-            pass,
-            flags: &self.flags,
-            side: E::SIDE,
-            metrics: &self.metrics,
-            reporter: &self.reporter,
+    fn open(&self, socket: Fresh, end: Arc<End>, limits: Limits) -> Port {
+        console::say(format_args!("listening on {}", socket.address));
+        let (gate, metrics) = (Gate::new(&socket.address, limits), self.metrics.clone());
+        let (end, ends) = tokio::sync::watch::channel(end);
+        let door = Door::open(socket, gate, move |socket, peer, pass| {
+            Link::new(peer, pass, ends.clone(), metrics.clone()).spawn(socket);
+        });
+        Port {
+            door: Some(door),
+            end,
+        }
+    }
+
+    /// The result ends when the last connection has.
+    async fn close_doors(&self) -> impl Future<Output = ()> + use<> {
+        self.manager.stopping();
+        let (doors, ends, leaving) = {
+            let mut ports = self.ports();
+            ports.is_draining = true;
+            let mut doors =
+                Vec::from_iter(ports.open.values_mut().filter_map(|port| port.door.take()));
+            // Our 503 would be taken for the answer of the process that follows us.
+            let status = ports.status.take_if(|(_, door)| door.is_shared);
+            if status.is_none() {
+                self.metrics.draining.set(1);
+            }
+            doors.extend(status.map(|(_, door)| door));
+            let ends = Vec::from_iter(ports.open.values().map(|port| port.end.clone()));
+            (doors, ends, std::mem::take(&mut ports.leaving))
         };
-        let loaded = self.settings.get();
-        // Boxed, so that an open connection does not keep the handshake's memory.
-        let mut opened = Box::pin(self.end.open(&loaded.settings, accepted, &mut link)).await;
-        drop(loaded);
-        let (protected, plain) = match &mut opened {
-            Ok(sides) => sides,
-            Err((stage, error)) => return link.record_failure(*stage, error),
-        };
-        protected.get_ref().keep_alive();
-        plain.keep_alive();
-        let timeouts = Timeouts {
-            idle: self.flags.idle_timeout,
-            close: self.flags.close_timeout,
-        };
-        let relay = Relay::new(protected, plain, timeouts, &self.metrics);
-        match relay.run().await {
-            Ok(()) => debug!(peer = %link.peer, "closed"),
-            Err(error) => link.record_failure(Stage::Relay, &error),
+        join_all(doors.into_iter().map(Door::close)).await;
+        async move {
+            join_all(ends.iter().map(Sender::closed)).await;
+            leaving.join_all().await;
         }
     }
 }

@@ -27,7 +27,7 @@ const KEEPALIVE_AFTER: Duration = Duration::from_secs(60);
 
 /// `HOST:PORT`, a bare port on 127.0.0.1, or `unix:PATH`.
 #[derive(Clone, Debug)]
-pub(super) enum Address {
+pub enum Address {
     Tcp(HostPort),
     Unix(PathBuf),
 }
@@ -42,6 +42,19 @@ impl FromStr for Address {
             None if text.starts_with(['/', '.']) => Err("write a Unix socket as unix:PATH".into()),
             None => HostPort::parse_or_local_port(text).map(Self::Tcp),
         }
+    }
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        let zone = match address {
+            SocketAddr::V6(address) if address.scope_id() != 0 => {
+                Some(address.scope_id().to_string())
+            }
+            _ => None,
+        };
+        let (host, port) = (address.ip().into(), address.port());
+        Self::Tcp(HostPort { host, zone, port })
     }
 }
 
@@ -60,6 +73,10 @@ impl Address {
             Self::Tcp(address) => address.is_loopback(),
             Self::Unix(_) => true,
         }
+    }
+
+    pub(super) fn picks_its_port(&self) -> bool {
+        matches!(self, Self::Tcp(HostPort { port: 0, .. }))
     }
 
     /// As far as the text shows.
@@ -96,17 +113,28 @@ impl Address {
     }
 
     /// Also returns the address, with its real port.
-    pub(super) async fn bind(&self, socket_mode: u32) -> Result<(Listener, String), Failure> {
+    pub(super) async fn bind(
+        &self,
+        socket_mode: u32,
+        reuse_port: bool,
+    ) -> Result<(Listener, Self), Failure> {
         match self {
             Self::Tcp(address) => {
-                let listener = listen::Listener::bind(address).await?;
-                let address = listener.address.to_string();
+                let listener = listen::Listener::bind(address, reuse_port).await?;
+                let address = listener.address.into();
                 Ok((Listener::Tcp(listener), address))
             }
-            Self::Unix(path) => match bind_unix(path, socket_mode).await {
-                Ok(listener) => Ok((listener, self.to_string())),
+            Self::Unix(path) => match bind_unix(path, socket_mode, reuse_port).await {
+                Ok(listener) => Ok((listener, self.clone())),
                 Err(error) => Err(Failure::of_listener(self, &error)),
             },
+        }
+    }
+
+    pub(super) fn set_mode(&self, socket_mode: u32) -> io::Result<()> {
+        match self {
+            Self::Tcp(_) => Ok(()),
+            Self::Unix(path) => fs::set_permissions(path, Permissions::from_mode(socket_mode)),
         }
     }
 }
@@ -123,35 +151,46 @@ async fn connect_unix(path: &Path) -> io::Result<UnixStream> {
     }
 }
 
-async fn bind_unix(path: &Path, mode: u32) -> io::Result<Listener> {
+/// With `takes_over`, a socket that is there gives up its name, in one step.
+async fn bind_unix(path: &Path, mode: u32, takes_over: bool) -> io::Result<Listener> {
+    let mut first_name = path.to_owned();
     if let Ok(metadata) = fs::symlink_metadata(path) {
         if !metadata.file_type().is_socket() {
             return Err(io::Error::other("a file that is no socket is in the way"));
         }
-        // Nobody answers on a socket that a killed process left.
-        let answer = UnixStream::connect(path).await;
-        if answer.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
+        let is_refusal = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+        if takes_over {
+            first_name.set_file_name(format!(".kemtls-{}", std::process::id()));
+            let _ = fs::remove_file(&first_name);
+        } else if UnixStream::connect(path).await.is_err_and(is_refusal) {
+            // Nobody answers on a socket that a killed process left.
             fs::remove_file(path)?;
         }
     }
     let socket = UnixSocket::new_stream()?;
-    socket.bind(path)?;
-    let file = SocketFile {
-        inode: fs::symlink_metadata(path)?.ino(),
-        path: path.to_owned(),
+    socket.bind(&first_name)?;
+    let mut file = SocketFile {
+        inode: fs::symlink_metadata(&first_name)?.ino(),
+        path: first_name,
     };
     // Nobody can connect before `listen`, so the umask's permissions never apply.
-    fs::set_permissions(path, Permissions::from_mode(mode))?;
+    fs::set_permissions(&file.path, Permissions::from_mode(mode))?;
+    let listener = socket.listen(listen::BACKLOG)?;
+    if file.path != path {
+        fs::rename(&file.path, path)?;
+        file.path = path.to_owned();
+    }
     Ok(Listener::Unix {
-        listener: socket.listen(listen::BACKLOG)?,
-        _file: file,
+        listener,
+        _file: Some(file),
     })
 }
 
 pub(super) enum Listener {
     Tcp(listen::Listener),
     Unix {
-        _file: SocketFile,
+        /// systemd removes its own.
+        _file: Option<SocketFile>,
         listener: UnixListener,
     },
 }
@@ -171,6 +210,19 @@ impl Drop for SocketFile {
 }
 
 impl Listener {
+    /// Leaves new connections to the other processes on this address, as far as the system can.
+    pub(super) fn ignore_newcomers(&self) {
+        #[cfg(target_os = "linux")]
+        if let Self::Tcp(listener) = self
+            && let Err(error) = listener.ignore_newcomers()
+        {
+            let address = listener.address;
+            tracing::warn!(
+                "{address}: a connection may be reset as it closes, for want of a socket filter: {error}"
+            );
+        }
+    }
+
     pub(super) async fn accept(&self) -> (Socket, Option<SocketAddr>) {
         match self {
             Self::Tcp(listener) => {
@@ -228,6 +280,12 @@ impl Socket {
             transport,
             bytes_read: 0,
             cut: None,
+        }
+    }
+
+    pub(super) fn close_without_reset(&self) {
+        if let Transport::Tcp(socket) = &self.transport {
+            let _ = sockopt::set_socket_linger(socket, None);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
@@ -10,14 +10,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 
+use super::door::Door;
 use super::metrics::Metrics;
+use super::plan::{End, Fresh};
+use super::socket::Socket;
 use crate::shared::console;
-use crate::shared::failure::Failure;
-use crate::shared::gate::{Gate, Limits};
-use crate::shared::listen::Listener;
-use crate::shared::net::HostPort;
+use crate::shared::gate::{Gate, Limits, Pass};
 use crate::shared::settings::State;
 
 /// The least fits the spare descriptors. More are used only beside a tunnel that has many.
@@ -32,56 +31,66 @@ const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) struct Status {
-    pub(super) metrics: Arc<Metrics>,
-    /// How the files in force stand now.
-    pub(super) files: Box<dyn Fn() -> Arc<State> + Send + Sync>,
+    metrics: Arc<Metrics>,
+    /// Those in force.
+    ends: Mutex<Vec<Arc<End>>>,
+}
+
+pub(super) fn limits(tunnel_places: usize) -> Limits {
+    let places = (tunnel_places / 64).clamp(*PLACES.start(), *PLACES.end());
+    Limits {
+        safe_from_others: SAFE_FOR,
+        safe_from_all: SAFE_FOR,
+        ..Limits::new(places, places)
+    }
 }
 
 impl Status {
-    pub(super) async fn start(
-        self,
-        address: &HostPort,
-        tunnel_places: usize,
-    ) -> Result<(), Failure> {
-        let listener = Listener::bind(address).await?;
-        let bound = listener.address;
-        if !bound.ip().to_canonical().is_loopback() {
+    pub(super) fn new(metrics: Arc<Metrics>) -> Self {
+        let ends = Mutex::default();
+        Self { metrics, ends }
+    }
+
+    pub(super) fn show(&self, ends: Vec<Arc<End>>) {
+        *self.ends.lock().unwrap_or_else(PoisonError::into_inner) = ends;
+    }
+
+    pub(super) fn open(self: &Arc<Self>, socket: Fresh, tunnel_places: usize) -> Door {
+        let bound = &socket.address;
+        if !bound.is_local() {
             tracing::warn!("whoever can reach {bound} can read the metrics");
         }
         console::say(format_args!("status on {bound}"));
-        let places = (tunnel_places / 64).clamp(*PLACES.start(), *PLACES.end());
-        let limits = Limits {
-            safe_from_others: SAFE_FOR,
-            safe_from_all: SAFE_FOR,
-            ..Limits::new(places, places)
-        };
-        tokio::spawn(Arc::new(self).serve(listener, Gate::new("--status", limits)));
-        Ok(())
+        let (status, gate) = (self.clone(), Gate::new("--status", limits(tunnel_places)));
+        Door::open(socket, gate, move |socket, _, pass| {
+            tokio::spawn(status.clone().serve(socket, pass));
+        })
     }
 
-    async fn serve(self: Arc<Self>, listener: Listener, mut gate: Gate<TcpStream>) {
-        let accept = || async {
-            let (socket, peer) = listener.accept().await;
-            (socket, Some(peer))
-        };
-        loop {
-            let (socket, _, pass) = gate.admit(accept).await;
-            let status = self.clone();
-            tokio::spawn(async move {
-                let service = service_fn(|request| {
-                    let response = status.respond(request.method(), request.uri().path());
-                    async { Ok::<_, Infallible>(response) }
-                });
-                let connection = http1::Builder::new()
-                    .keep_alive(false)
-                    .half_close(true)
-                    .max_buf_size(MAX_REQUEST_LEN)
-                    .serve_connection(TokioIo::new(socket), service);
-                // A scraper that fails reports that itself.
-                let served = async { Ok(tokio::time::timeout(TIMEOUT, connection).await?) };
-                let _ = pass.unless_evicted(served).await;
-            });
-        }
+    async fn serve(self: Arc<Self>, socket: Socket, pass: Pass) {
+        socket.close_without_reset();
+        let service = service_fn(|request| {
+            let response = self.respond(request.method(), request.uri().path());
+            async { Ok::<_, Infallible>(response) }
+        });
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .max_buf_size(MAX_REQUEST_LEN)
+            .serve_connection(TokioIo::new(socket), service);
+        // A scraper that fails reports that itself.
+        let served = async { Ok(tokio::time::timeout(TIMEOUT, connection).await?) };
+        let _ = pass.unless_evicted(served).await;
+    }
+
+    /// How each listener's files stand now.
+    fn files(&self) -> Vec<Arc<State>> {
+        let ends = self
+            .ends
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        ends.iter().map(|end| end.files.state()).collect()
     }
 
     fn respond(&self, method: &Method, path: &str) -> Response<String> {
@@ -96,7 +105,7 @@ impl Status {
             "/metrics" => (
                 StatusCode::OK,
                 OPEN_METRICS,
-                self.metrics.to_text(&(self.files)()),
+                self.metrics.to_text(&self.files()),
             ),
             _ => (
                 StatusCode::NOT_FOUND,
@@ -114,7 +123,8 @@ impl Status {
 
     fn outage(&self) -> Option<String> {
         match self.metrics.draining.get() {
-            0 => (self.files)().outage.as_deref().map(console::printable),
+            0 => (self.files().iter())
+                .find_map(|files| files.outage.as_deref().map(console::printable)),
             _ => Some("draining".into()),
         }
     }

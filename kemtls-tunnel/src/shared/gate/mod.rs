@@ -50,7 +50,7 @@ struct Source(Option<IpAddr>);
 
 /// Why a connection was dropped, inside its `io::Error`.
 #[derive(Debug)]
-pub enum Crowded {
+pub(crate) enum Crowded {
     Evicted,
     SourceIsFull(usize),
 }
@@ -73,7 +73,7 @@ pub struct Pass {
 }
 
 struct Shared {
-    limits: Limits,
+    limits: Mutex<Limits>,
     table: Mutex<Table>,
     changed: Notify,
 }
@@ -105,7 +105,7 @@ impl<C> Gate<C> {
         Self {
             name: name.to_string(),
             shared: Arc::new(Shared {
-                limits,
+                limits: Mutex::new(limits),
                 table: Mutex::default(),
                 changed: Notify::new(),
             }),
@@ -122,7 +122,7 @@ impl<C> Gate<C> {
     ) -> (C, Option<SocketAddr>, Pass) {
         let shared = self.shared.clone();
         loop {
-            if shared.table().open < shared.limits.places {
+            if shared.table().open < shared.limits().places {
                 let (connection, peer) = match self.take_most_deserving() {
                     Some(waiting) => waiting,
                     None => accept().await,
@@ -138,6 +138,16 @@ impl<C> Gate<C> {
                 Some(()) = async { sleep_until(next_eviction?).await; Some(()) } => {}
                 accepted = accept(), if self.may_look_ahead() => self.waiting.push_back(accepted),
             }
+        }
+    }
+
+    /// Changes the limits while the gate is in use. A lower one takes no place away.
+    #[cfg(unix)]
+    pub(crate) fn adjuster(&self) -> impl Fn(Limits) + use<C> {
+        let shared = self.shared.clone();
+        move |limits| {
+            *shared.limits.lock().unwrap_or_else(PoisonError::into_inner) = limits;
+            shared.changed.notify_one();
         }
     }
 
@@ -164,7 +174,7 @@ impl<C> Gate<C> {
 
     /// Tells one stranger to go, or says when that can be done.
     fn make_room(&mut self) -> Option<Instant> {
-        let (limits, mut table) = (&self.shared.limits, self.shared.table());
+        let (limits, mut table) = (self.shared.limits(), self.shared.table());
         if table.leaving.is_some() || table.open < limits.places {
             return None;
         }
@@ -190,7 +200,7 @@ impl<C> Gate<C> {
     /// Beyond those who wait here, the kernel's queue holds an honest burst. But once strangers
     /// have had to be dropped, that queue may be full of their like, and we must get through it.
     fn may_look_ahead(&self) -> bool {
-        let (limits, table) = (&self.shared.limits, self.shared.table());
+        let (limits, table) = (self.shared.limits(), self.shared.table());
         let is_recent = |at: Instant| at.elapsed() < 2 * limits.safe_from_all;
         (self.waiting.len() < limits.waiting || self.evicted_at.is_some_and(is_recent))
             && table.sources.values().any(|of| !of.strangers.is_empty())
@@ -198,7 +208,7 @@ impl<C> Gate<C> {
 
     /// If too many wait, drops the oldest of the source with the most, strangers included.
     fn shed(&mut self) {
-        if self.waiting.len() <= self.shared.limits.waiting {
+        if self.waiting.len() <= self.shared.limits().waiting {
             return;
         }
         let (table, mut counts) = (self.shared.table(), HashMap::<Source, usize>::new());
@@ -218,7 +228,7 @@ impl<C> Gate<C> {
         let table = self.shared.table();
         let holdings = table.sources.iter().map(|(&source, of)| (source, of.open));
         if let Some((source, most)) = holdings.max_by_key(|&(_, open)| open) {
-            let (name, places) = (&self.name, self.shared.limits.places);
+            let (name, places) = (&self.name, self.shared.limits().places);
             warn!("{name} is at its limit of {places} connections; {source} holds {most}");
         }
     }
@@ -250,7 +260,7 @@ impl Pass {
         let mut table = self.shared.table();
         let stranger = table.remove(self.source, self.id);
         let held = table.sources.get(&peer.into()).map_or(0, |of| of.open);
-        let limit = self.shared.limits.places_per_source;
+        let limit = self.shared.limits().places_per_source;
         let exceeded = limit.filter(|&limit| peer.is_some() && held >= limit);
         // One that is refused must not count against the next.
         self.source = peer.filter(|_| exceeded.is_none()).into();
@@ -299,6 +309,10 @@ impl Drop for Pass {
 }
 
 impl Shared {
+    fn limits(&self) -> Limits {
+        *self.limits.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn table(&self) -> MutexGuard<'_, Table> {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,4 +1,4 @@
-//! The flags of a client.
+//! The settings of a client.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,50 +9,22 @@ use kemtls_core::{Authentication, ClientConfig, ClientConfigBuilder, KeyStore, S
 use kemtls_pdk::{KeyCache, KnownKeys, read_key};
 
 use super::hint::{self, WatchedHint};
-use super::{CommonFlags, FileSet, configure, or_go_without, read_credentials};
+use super::{CommonSettings, FileSet, configure, or_go_without, read_credentials};
 use crate::shared::failure::Failure;
-use crate::shared::net::{HostPort, parse_server_name};
+use crate::shared::net::HostPort;
 
-#[derive(clap::Args, Clone)]
-#[command(next_help_heading = "Client options")]
-pub struct ClientFlags {
-    /// The trusted roots; repeatable
-    #[arg(long, value_name = "FILE", required_unless_present = "pin")]
-    cacert: Vec<PathBuf>,
-    /// The server's public key or certificate: use PDK, and accept no other key
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["crl", "server_key"])]
-    pin: Option<PathBuf>,
-    /// The same as a hint: use PDK, and if the server has moved on, accept any valid chain
-    #[arg(long, value_name = "FILE")]
-    server_key: Option<PathBuf>,
-    /// Learn servers' keys in this directory, and use PDK from the second connection on
-    #[arg(long, value_name = "DIR")]
-    key_cache: Option<PathBuf>,
-    /// The name that the server's certificate must have [default: the host]
-    #[arg(long, value_name = "NAME", value_parser = parse_server_name)]
+#[derive(Clone, Debug)]
+pub struct ClientSettings {
+    pub cacert: Vec<PathBuf>,
+    pub pin: Option<PathBuf>,
+    pub server_key: Option<PathBuf>,
+    pub key_cache: Option<PathBuf>,
     pub servername: Option<ServerName<'static>>,
-    /// Our own chain, for a server that asks; repeatable
-    #[arg(long, value_name = "FILE")]
-    cert: Vec<PathBuf>,
-    /// The private key of each --cert
-    #[arg(long, value_name = "FILE", requires = "cert")]
-    key: Vec<PathBuf>,
-    /// How the server may authenticate
-    #[arg(long, value_enum, default_value = "kem")]
-    auth: Auth,
-    /// The chain of a server that signs, so that it need send only a hash
-    #[arg(long, value_name = "FILE")]
-    cached_info: Option<PathBuf>,
-    /// Keep the first flight within one packet, at the cost of a round trip
-    #[arg(long)]
-    small_hello: bool,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
-enum Auth {
-    Kem,
-    Signature,
-    Any,
+    pub cert: Vec<PathBuf>,
+    pub key: Vec<PathBuf>,
+    pub auth: Authentication,
+    pub cached_info: Option<PathBuf>,
+    pub small_hello: bool,
 }
 
 /// How many connections a configuration is for.
@@ -61,44 +33,37 @@ pub enum Connections {
     /// It reads only its own server's file of the key cache.
     One,
     /// None of them waits for the key cache's disk.
-    #[cfg_attr(not(unix), expect(dead_code))]
     Many,
 }
 
-impl ClientFlags {
+impl ClientSettings {
     pub fn server_name(&self, target: &HostPort) -> ServerName<'static> {
         self.servername.as_ref().unwrap_or(&target.host).clone()
     }
 
-    pub fn has_certificate(&self) -> bool {
-        !self.cert.is_empty()
+    #[cfg(unix)]
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        let lists = [&self.cacert, &self.cert, &self.key];
+        let others = [&self.pin, &self.server_key, &self.cached_info];
+        lists
+            .into_iter()
+            .flatten()
+            .chain(others.into_iter().flatten())
     }
 
-    pub fn is_pinned(&self) -> bool {
-        self.pin.is_some()
-    }
-
-    /// Reads every file that the flags name, and tells when they expire.
+    /// Reads every file that the settings name, and tells when they expire.
     pub fn load(
         &self,
-        common: &CommonFlags,
+        common: &CommonSettings,
         connections: Connections,
     ) -> Result<(ClientConfigBuilder, FileSet), Failure> {
-        if self.cached_info.is_some() && self.auth == Auth::Kem {
-            return Err(Failure::usage(
-                "--cached-info is for servers that sign; add --auth signature or --auth any",
-            ));
-        }
+        self.check(common).map_err(Failure::usage)?;
         let mut set = FileSet::new(Purpose::Client);
         set.works_without_trust = self.pin.is_some();
         let credentials = read_credentials(&self.cert, &self.key, &common.passphrase()?, &mut set)?;
-        let mut builder = configure!(ClientConfig::builder(), common, credentials)
+        let mut builder = configure!(ClientConfig::builder(), common, credentials, set)
             .small_first_hello(self.small_hello)
-            .authentication(match self.auth {
-                Auth::Kem => Authentication::Kem,
-                Auth::Signature => Authentication::Signature,
-                Auth::Any => Authentication::Any,
-            });
+            .authentication(self.auth);
         let roots = Some(&self.cacert).filter(|roots| !roots.is_empty());
         let verifier = roots
             .map(|roots| common.verifier(roots, &mut set))
@@ -115,6 +80,18 @@ impl ClientFlags {
             builder = builder.key_store(self.key_store(verifier, connections, &mut set)?);
         }
         Ok((builder, set))
+    }
+
+    fn check(&self, common: &CommonSettings) -> Result<(), &'static str> {
+        if self.cacert.is_empty() && self.pin.is_none() {
+            Err("give --cacert or --pin, to verify the server by")
+        } else if self.pin.is_some() && (self.server_key.is_some() || !common.crl.is_empty()) {
+            Err("--pin goes with neither --crl nor --server-key")
+        } else if self.cached_info.is_some() && self.auth == Authentication::Kem {
+            Err("--cached-info is for servers that sign; add --auth signature or --auth any")
+        } else {
+            Ok(())
+        }
     }
 
     /// Only a pin must be usable. The rest only save time.

@@ -3,11 +3,14 @@
 
 #![cfg_attr(not(unix), allow(dead_code))]
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use kem_certs::pki_types::{CertificateDer, CertificateRevocationListDer, UnixTime};
-use kem_certs::{CertificateInfo, Credential, Purpose, Verifier, VerifyErrorKind, format_time};
+use kem_certs::pki_types::{CertificateDer, CertificateRevocationListDer, ServerName, UnixTime};
+use kem_certs::{
+    CertificateInfo, Credential, CrlInfo, Purpose, Serial, Verifier, VerifyErrorKind, format_time,
+};
 use tracing::warn;
 
 use crate::shared::clock;
@@ -17,6 +20,9 @@ pub struct FileSet {
     purpose: Purpose,
     pub(super) own: Vec<Own>,
     pub(super) trust: Option<Trust>,
+    pub(super) intermediates: Vec<CertificateDer<'static>>,
+    /// Each issuer and serial number in the CRLs, once that is needed.
+    listed: OnceLock<HashSet<(Arc<str>, Serial)>>,
     /// A stored key's certificate. Without it there are full handshakes.
     server_key: Option<(PathBuf, UnixTime)>,
     /// A server has a key that needs no certificate.
@@ -42,16 +48,16 @@ pub(super) struct Trust {
 
 /// How a set stands at one time.
 #[derive(Default)]
-pub struct State {
-    pub expiries: Vec<(Expiring, PathBuf, UnixTime)>,
+pub(crate) struct State {
+    pub(crate) expiries: Vec<(Expiring, PathBuf, UnixTime)>,
     /// Whatever fails some handshakes.
     faults: Vec<String>,
     /// Why no handshake can succeed, if that is so.
-    pub outage: Option<String>,
+    pub(crate) outage: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Expiring {
+pub(crate) enum Expiring {
     Certificate,
     Root,
     Crl,
@@ -65,6 +71,8 @@ impl FileSet {
             purpose,
             own: Vec::new(),
             trust: None,
+            intermediates: Vec::new(),
+            listed: OnceLock::new(),
             server_key: None,
             works_without_own: false,
             works_without_trust: false,
@@ -99,7 +107,53 @@ impl FileSet {
         Ok(())
     }
 
-    pub fn state(&self) -> Arc<State> {
+    /// For a set that replaces none, but should have no fault all the same.
+    pub(crate) fn check_strictly(&self) -> Result<(), Failure> {
+        self.check(Some(&Self::new(self.purpose)))
+    }
+
+    /// Whether one of our certificates is for `name`, or we need none.
+    pub(crate) fn serves(&self, name: &ServerName<'_>) -> bool {
+        self.works_without_own || self.credentials().any(|own| own.covers(name))
+    }
+
+    /// Fails if this set revokes or distrusts the chain of a client that an earlier set let in. The
+    /// passing of time is no cause: a connection may outlive its certificate, and a late CRL.
+    pub(crate) fn still_trusts(&self, chain: &[CertificateDer<'_>]) -> Result<(), String> {
+        use VerifyErrorKind::{Expired, NotYetValid, RevocationUnknown};
+        let Some(trust) = &self.trust else {
+            return Ok(());
+        };
+        if trust.verifier.verify_client(chain, clock::now()).is_ok() {
+            return Ok(());
+        }
+        // The verifier stops at an expiry or a missing CRL, which must not hide a revocation.
+        let infos = Vec::from_iter(chain.iter().flat_map(CertificateInfo::of));
+        let listed = self.listed.get_or_init(|| trust.listed());
+        let is_listed = |it: &&CertificateInfo| {
+            listed.contains(&(it.issuer.as_str().into(), it.serial.clone()))
+        };
+        if let Some(revoked) = infos.iter().find(is_listed) {
+            return Err(format!(
+                "the certificate with the serial {} was revoked",
+                revoked.serial
+            ));
+        }
+        // A cross-certificate that came after the handshake may lead to a new root.
+        let issuers = self.credentials().flat_map(|own| &own.chain()[1..]);
+        let mut chain = chain.to_vec();
+        chain.extend(issuers.chain(&self.intermediates).map(|der| der[..].into()));
+        let last_valid =
+            (infos.first()).map_or(clock::now(), |leaf| leaf.not_after.min(clock::now()));
+        match trust.verifier.verify_client(&chain, last_valid) {
+            Err(error) if ![Expired, NotYetValid, RevocationUnknown].contains(&error.kind()) => {
+                Err(error.to_string())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn state(&self) -> Arc<State> {
         let now = clock::now();
         let mut last = (self.last_state.lock()).unwrap_or_else(PoisonError::into_inner);
         last.take_if(|(at, _)| *at != now);
@@ -136,8 +190,13 @@ impl FileSet {
 
     fn check_replaces(&self, old: &Self, now: UnixTime) -> Result<(), Failure> {
         let verifier = self.trust.as_ref().map(|trust| &trust.verifier);
-        // The flags are the same, so the files pair up.
-        for (new, old) in self.own.iter().zip(&old.own) {
+        for new in &self.own {
+            let same_file = old.own.iter().find(|old| old.file == new.file);
+            let is_gone = |old: &&Own| self.own.iter().all(|own| own.file != old.file);
+            let renamed = || old.own.iter().filter(is_gone).find(|old| old.is_like(new));
+            let Some(old) = same_file.or_else(renamed) else {
+                continue;
+            };
             new.check_each_ca(old, self.purpose, verifier, now)?;
             let replaced = new.credentials[0].check_replaces(&old.credentials[0], now);
             replaced.map_err(|error| Failure::about(new.file.display(), error))?;
@@ -204,6 +263,11 @@ impl FileSet {
 }
 
 impl Own {
+    fn is_like(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.credentials[0], &other.credentials[0]);
+        ours.names() == theirs.names() && ours.key().algorithm() == theirs.key().algorithm()
+    }
+
     /// Fails if a CA gave `old` a sound chain, and has only unsound ones here. Its peers may trust
     /// no other, so another CA's leaf does not make up for that.
     fn check_each_ca(
@@ -252,6 +316,15 @@ impl Own {
 }
 
 impl Trust {
+    fn listed(&self) -> HashSet<(Arc<str>, Serial)> {
+        let crls = self.crls.iter().flat_map(|(_, crls)| crls);
+        let entries = crls.flat_map(CrlInfo::of).flat_map(|crl| {
+            let issuer = Arc::<str>::from(crl.issuer);
+            (crl.revocations.into_iter()).map(move |entry| (issuer.clone(), entry.serial))
+        });
+        entries.collect()
+    }
+
     fn note_expiries(&self, state: &mut State, now: UnixTime) {
         state.expires(Expiring::Root, &self.roots, self.verifier.root_expiry(now));
         for (file, crls) in &self.crls {

@@ -1,4 +1,5 @@
-//! The flags that several subcommands share, and the configurations made from them.
+//! The settings that several subcommands share, and the configurations made from them. Each field
+//! has the name of its flag, and of its key in the tunnel's file.
 
 mod client;
 mod file_set;
@@ -14,73 +15,72 @@ use std::time::Duration;
 use kem_certs::pki_types::CertificateDer;
 use kem_certs::{Credential, ErrorKind, Intermediate, Verifier, files};
 use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
-use kemtls_core::{CipherSuite, ConnectionOptions, Dialect};
+use kemtls_core::{Authentication, CipherSuite, ConnectionOptions, Dialect};
 use zeroize::Zeroizing;
 
-pub use client::{ClientFlags, Connections};
+pub use client::{ClientSettings, Connections};
 pub use file_set::FileSet;
 #[cfg(unix)]
-pub use file_set::{Expiring, State};
-pub use server::ServerFlags;
+pub(crate) use file_set::{Expiring, State};
+pub use server::ServerSettings;
 pub use server_keys::ServerKeys;
 
 use self::file_set::{Own, Trust};
 use crate::shared::failure::Failure;
 use crate::shared::trace;
 
-#[derive(clap::Args, Clone)]
-#[command(next_help_heading = "Protocol options")]
-pub struct CommonFlags {
-    /// Groups for the key exchange, in order of preference; see `kemtls algorithms`
-    #[arg(long, value_name = "LIST")]
-    groups: Option<List<Group>>,
-    /// Cipher suites, in order of preference
-    #[arg(long, value_name = "LIST")]
-    ciphersuites: Option<List<CipherSuite>>,
-    /// ALPN protocols, in order of preference
-    #[arg(long, value_name = "LIST")]
-    alpn: Option<List<String>>,
-    /// The kinds of key that the peer's certificate may hold
-    #[arg(long, value_name = "LIST")]
-    auth_algs: Option<List<KeyAlgorithm>>,
-    /// The signatures that the peer's chain may have
-    #[arg(long, value_name = "LIST")]
-    cert_algs: Option<List<SignatureAlgorithm>>,
-    /// Refuse a peer that these CRLs revoke or do not cover; repeatable
-    #[arg(long, value_name = "FILE")]
-    crl: Vec<PathBuf>,
-    /// CA certificates that we hold but do not trust, so that the peer need not send them; repeatable
-    #[arg(long, value_name = "FILE")]
-    intermediates: Vec<PathBuf>,
-    /// A file whose first line is the passphrase of our encrypted keys
-    #[arg(long, value_name = "FILE")]
-    passphrase_file: Option<PathBuf>,
-    /// The constants of another implementation of KEMTLS
-    #[arg(long, value_enum, default_value = "draft")]
-    dialect: DialectName,
-    /// Append every traffic secret to this file, for Wireshark [env: SSLKEYLOGFILE]
-    #[arg(long, value_name = "FILE")]
-    keylogfile: Option<PathBuf>,
-    /// Print each handshake message, with its size and protecting key
-    #[arg(long)]
-    trace: bool,
-    /// Append one JSON line for each connection, when its handshake completes or fails
-    #[arg(long, value_name = "FILE")]
+#[derive(Clone, Debug)]
+pub struct CommonSettings {
+    pub groups: Option<List<Group>>,
+    pub ciphersuites: Option<List<CipherSuite>>,
+    pub alpn: Option<List<String>>,
+    pub auth_algs: Option<List<KeyAlgorithm>>,
+    pub cert_algs: Option<List<SignatureAlgorithm>>,
+    pub crl: Vec<PathBuf>,
+    pub intermediates: Vec<PathBuf>,
+    pub passphrase_file: Option<PathBuf>,
+    pub dialect: Dialect,
+    pub keylogfile: Option<PathBuf>,
+    pub keylog_format: KeyLogFormat,
+    pub trace: bool,
     pub report: Option<PathBuf>,
-    /// Give up a handshake after this long
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_deadline)]
     pub handshake_timeout: Duration,
 }
 
-#[derive(clap::ValueEnum, Clone, Copy)]
-enum DialectName {
-    Draft,
-    RustlsAuthkem,
+#[derive(Clone, Copy, Debug)]
+pub enum KeyLogFormat {
+    Standard,
+    Wireshark,
+}
+
+/// The words for a setting's values. The first is the default.
+pub type Words<T> = &'static [(&'static str, T)];
+
+pub const DIALECTS: Words<Dialect> = &[
+    ("draft", Dialect::Draft),
+    ("rustls-authkem", Dialect::RustlsAuthkem),
+];
+pub const KEY_LOG_FORMATS: Words<KeyLogFormat> = &[
+    ("standard", KeyLogFormat::Standard),
+    ("wireshark", KeyLogFormat::Wireshark),
+];
+pub const AUTHENTICATIONS: Words<Authentication> = &[
+    ("kem", Authentication::Kem),
+    ("signature", Authentication::Signature),
+    ("any", Authentication::Any),
+];
+
+pub fn parse_word<T: Copy>(words: Words<T>, text: &str) -> Result<T, String> {
+    let found = words.iter().find(|(word, _)| *word == text);
+    found.map(|(_, value)| *value).ok_or_else(|| {
+        let all = Vec::from_iter(words.iter().map(|(word, _)| *word));
+        format!("give one of {}", all.join(", "))
+    })
 }
 
 /// Items separated by `:` or `,`.
-#[derive(Clone)]
-struct List<T>(Vec<T>);
+#[derive(Clone, Debug)]
+pub struct List<T>(pub Vec<T>);
 
 impl<T: FromStr<Err: Display>> FromStr for List<T> {
     type Err = String;
@@ -106,15 +106,16 @@ pub fn parse_deadline(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
-/// Applies [`CommonFlags`] and credentials to either side's builder.
+/// Applies [`CommonSettings`] and credentials to either side's builder.
 macro_rules! configure {
-    ($builder:expr, $common:expr, $credentials:expr) => {{
-        let common: &$crate::shared::settings::CommonFlags = $common;
-        let mut builder = $builder.dialect(common.dialect());
+    ($builder:expr, $common:expr, $credentials:expr, $set:expr) => {{
+        let common: &$crate::shared::settings::CommonSettings = $common;
+        let mut builder = $builder.dialect(common.dialect);
         for credential in $credentials {
             builder = builder.credential(credential);
         }
-        builder = builder.intermediates(common.intermediates());
+        $set.intermediates = common.intermediates();
+        builder = builder.intermediates($set.intermediates.clone());
         if let Some(list) = common.groups.clone() {
             builder = builder.groups(list.0);
         }
@@ -131,6 +132,7 @@ macro_rules! configure {
             builder = builder.key_log($crate::shared::key_log::open(
                 &path,
                 common.key_log_source(),
+                common.keylog_format,
             )?);
         }
         builder
@@ -138,14 +140,7 @@ macro_rules! configure {
 }
 use configure;
 
-impl CommonFlags {
-    fn dialect(&self) -> Dialect {
-        match self.dialect {
-            DialectName::Draft => Dialect::Draft,
-            DialectName::RustlsAuthkem => Dialect::RustlsAuthkem,
-        }
-    }
-
+impl CommonSettings {
     /// `label` begins each line of the trace.
     pub fn options(&self, label: impl Display) -> ConnectionOptions {
         match self.trace {
@@ -166,10 +161,11 @@ impl CommonFlags {
         }
     }
 
-    /// Sets the ALPN protocols, unless `--alpn` has.
-    pub fn default_alpn<const N: usize>(&mut self, protocols: [&str; N]) {
-        let default = || List(protocols.map(String::from).into());
-        self.alpn.get_or_insert_with(default);
+    /// The files that are read.
+    #[cfg(unix)]
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        let lists = self.crl.iter().chain(&self.intermediates);
+        lists.chain(&self.passphrase_file)
     }
 
     /// Read it once for all keys, as it may be a pipe.

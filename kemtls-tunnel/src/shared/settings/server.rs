@@ -1,4 +1,4 @@
-//! The flags of a server.
+//! The settings of a server.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -9,56 +9,38 @@ use kem_certs::{PrivateKey, Purpose, files};
 use kemtls_core::{HandshakeBudget, ServerConfig, ServerConfigBuilder};
 
 use super::server_keys::{KemKey, ServerKeys};
-use super::{CommonFlags, FileSet, Passphrase, configure, read_credentials};
+use super::{CommonSettings, FileSet, Passphrase, configure, read_credentials};
 use crate::shared::failure::Failure;
 use crate::shared::ticket_file;
 
 /// One for the process, since handshakes outlive the settings that they began under.
 static HANDSHAKE_BUDGET: LazyLock<HandshakeBudget> = LazyLock::new(HandshakeBudget::default);
 
-#[derive(clap::Args, Clone)]
-#[command(next_help_heading = "Server options")]
-pub struct ServerFlags {
-    /// Our chain; repeat it, with --key, for more names or algorithms
-    #[arg(long, value_name = "FILE", required_unless_present = "pdk_key")]
-    cert: Vec<PathBuf>,
-    /// The private key of each --cert
-    #[arg(long, value_name = "FILE", requires = "cert")]
-    key: Vec<PathBuf>,
-    /// A KEM key that serves PDK only, under every name: a retired one, or one with no
-    /// certificate; repeatable
-    #[arg(long, value_name = "FILE")]
-    pdk_key: Vec<PathBuf>,
-    /// Require a client certificate under these roots; repeatable
-    #[arg(long, value_name = "FILE")]
-    client_ca: Vec<PathBuf>,
-    /// Ask for the client certificate, but let clients without one in
-    #[arg(long, requires = "client_ca")]
-    client_optional: bool,
-    /// Issue no tickets, so that every handshake authenticates anew
-    #[arg(long)]
-    no_tickets: bool,
-    /// Seal tickets under the keys in this file, from `kemtls ticket-keys`, so that other servers
-    /// honour them [default: keys that stay in this process]
-    #[arg(long, value_name = "FILE", conflicts_with = "no_tickets")]
-    ticket_keys: Option<PathBuf>,
-    /// Turn away a client whose IPv4 address or IPv6 /64 has this many connections open
-    #[arg(long, value_name = "N")]
-    max_connections_per_address: Option<NonZeroUsize>,
+#[derive(Clone, Debug)]
+pub struct ServerSettings {
+    pub cert: Vec<PathBuf>,
+    pub key: Vec<PathBuf>,
+    pub pdk_key: Vec<PathBuf>,
+    pub client_ca: Vec<PathBuf>,
+    pub client_optional: bool,
+    pub no_tickets: bool,
+    pub ticket_keys: Option<PathBuf>,
+    pub max_connections_per_address: Option<NonZeroUsize>,
 }
 
-impl ServerFlags {
+impl ServerSettings {
     pub fn places_per_address(&self) -> Option<usize> {
         self.max_connections_per_address.map(NonZeroUsize::get)
     }
 
     #[cfg(unix)]
-    pub fn requires_client_certificate(&self) -> bool {
-        !self.client_ca.is_empty() && !self.client_optional
+    pub(crate) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        let lists = [&self.cert, &self.key, &self.pdk_key, &self.client_ca];
+        lists.into_iter().flatten().chain(&self.ticket_keys)
     }
 
     /// The files that hold our secrets.
-    pub fn secret_files(&self, common: &CommonFlags) -> Vec<PathBuf> {
+    pub fn secret_files(&self, common: &CommonSettings) -> Vec<PathBuf> {
         let keys = if self.key.is_empty() {
             &self.cert
         } else {
@@ -69,18 +51,14 @@ impl ServerFlags {
         files.cloned().chain(common.key_log_file()).collect()
     }
 
-    /// Reads every file that the flags name. The KEM keys of `previous` go on serving PDK for the
+    /// Reads every file that the settings name. The KEM keys of `previous` go on serving PDK for the
     /// time that comes with it.
     pub fn load(
         &self,
-        common: &CommonFlags,
+        common: &CommonSettings,
         previous: Option<(&ServerKeys, Duration)>,
     ) -> Result<(ServerConfigBuilder, ServerKeys, FileSet), Failure> {
-        if self.client_ca.is_empty() && !common.crl.is_empty() {
-            return Err(Failure::usage(
-                "a server checks --crl against client certificates; add --client-ca",
-            ));
-        }
+        self.check(common).map_err(Failure::usage)?;
         if self.client_ca.is_empty() && !common.intermediates.is_empty() {
             tracing::warn!(
                 "--intermediates is for clients' chains, and has no effect without --client-ca; ours go in --cert"
@@ -105,7 +83,7 @@ impl ServerFlags {
             None => ServerKeys::new(in_use),
         };
 
-        let mut builder = configure!(ServerConfig::builder(), common, credentials)
+        let mut builder = configure!(ServerConfig::builder(), common, credentials, set)
             .handshake_budget(HANDSHAKE_BUDGET.clone());
         if let Some(keyrings) = keys.keyrings() {
             builder = builder.pdk_keys(Arc::new(keyrings));
@@ -123,6 +101,20 @@ impl ServerFlags {
             None => builder.tickets(keys.own_tickets.clone()),
         };
         Ok((builder, keys, set))
+    }
+
+    fn check(&self, common: &CommonSettings) -> Result<(), &'static str> {
+        if self.cert.is_empty() && self.pdk_key.is_empty() {
+            Err("a server needs --cert or --pdk-key")
+        } else if self.client_ca.is_empty() && !common.crl.is_empty() {
+            Err("a server checks --crl against client certificates; add --client-ca")
+        } else if self.client_ca.is_empty() && self.client_optional {
+            Err("--client-optional needs --client-ca")
+        } else if self.no_tickets && self.ticket_keys.is_some() {
+            Err("--ticket-keys does not go with --no-tickets")
+        } else {
+            Ok(())
+        }
     }
 
     fn read_pdk_keys(&self, passphrase: &Passphrase) -> Result<Vec<PrivateKey>, Failure> {
