@@ -10,6 +10,7 @@
 mod capacity;
 mod rig;
 mod rival;
+mod routes;
 mod traffic;
 
 use std::process::ExitCode;
@@ -39,6 +40,13 @@ enum Check {
     Soak {
         #[arg(long, default_value_t = 200_000)]
         connections: usize,
+    },
+    /// Compare connections a second through a server with many routes, and with one
+    Routes {
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
+        routes: u16,
+        #[arg(long, default_value_t = 24, value_parser = clap::value_parser!(u8).range(1..))]
+        rounds: u8,
     },
     /// Compare connections a second and bulk throughput with ECDSA, in our pair and in stunnel's
     Stunnel {
@@ -72,6 +80,7 @@ async fn run(check: Check) -> Result {
         Check::Open { connections } => capacity::open(&rig, connections).await,
         Check::Silent { connections } => capacity::silent(&rig, connections).await,
         Check::Soak { connections } => capacity::soak(&rig, connections).await,
+        Check::Routes { routes, rounds } => routes::compare(&rig, routes.into(), rounds).await,
         Check::Stunnel { rounds } => rival::compare(&rig, rounds).await,
     }
 }

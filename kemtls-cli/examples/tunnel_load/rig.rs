@@ -79,22 +79,42 @@ impl Rig {
         rig.write("root.pem", &(root + &ecdsa_root))?;
         rig.write("ecdsa-root.pem", &ecdsa_root)?;
         rig.renew()?;
-        rig.issue(&ecdsa, "ecdsa", "ECDSA-P256", Purpose::Server)?;
+        rig.issue(&ecdsa, "ecdsa", "ECDSA-P256", Purpose::Server, "localhost")?;
         Ok(rig)
     }
 
     /// Gives both ends new keys and certificates.
     pub(crate) fn renew(&self) -> Result {
-        self.issue(&self.ca, "server", "ML-KEM-768", Purpose::Server)?;
-        self.issue(&self.ca, "client", "ML-KEM-768", Purpose::Client)
+        self.issue(
+            &self.ca,
+            "server",
+            "ML-KEM-768",
+            Purpose::Server,
+            "localhost",
+        )?;
+        self.issue(
+            &self.ca,
+            "client",
+            "ML-KEM-768",
+            Purpose::Client,
+            "localhost",
+        )
     }
 
-    fn issue(&self, ca: &Authority, stem: &str, algorithm: &str, purpose: Purpose) -> Result {
+    pub(crate) fn issue_server(&self, stem: &str, name: &str) -> Result {
+        self.issue(&self.ca, stem, "ML-KEM-768", Purpose::Server, name)
+    }
+
+    fn issue(
+        &self,
+        ca: &Authority,
+        stem: &str,
+        algorithm: &str,
+        purpose: Purpose,
+        name: &str,
+    ) -> Result {
         let key = PrivateKey::generate(algorithm.parse()?)?;
-        let leaf = ca.issue(
-            key.public_key(),
-            &LeafParams::new(purpose, ["localhost".parse()?]),
-        )?;
+        let leaf = ca.issue(key.public_key(), &LeafParams::new(purpose, [name.parse()?]))?;
         self.write(
             &format!("{stem}.pem"),
             &(pem(&leaf) + &pem(ca.certificate())),
@@ -128,7 +148,10 @@ impl Rig {
 
     pub(crate) async fn pair(&self, server: &str, client: &str) -> Result<Pair> {
         let server = format!("server --target {} {SERVER} {server}", self.echo);
-        let server = self.tunnel(&server).await?;
+        self.add_client(self.tunnel(&server).await?, client).await
+    }
+
+    pub(crate) async fn add_client(&self, server: Tunnel, client: &str) -> Result<Pair> {
         let target = format!("localhost:{}", server.address.port());
         let client = format!("client --target {target} --cacert root.pem {client}");
         let client = self.tunnel(&client).await?;
@@ -136,9 +159,13 @@ impl Rig {
     }
 
     async fn tunnel(&self, arguments: &str) -> Result<Tunnel> {
+        let arguments = format!("{arguments} --listen 0 --status 0 --log-level warn");
+        self.start(&arguments).await
+    }
+
+    pub(crate) async fn start(&self, arguments: &str) -> Result<Tunnel> {
         let kemtls = std::env::current_exe()?.with_file_name("../kemtls");
-        let arguments = format!("tunnel {arguments} --listen 0 --status 0 --log-level warn");
-        let process = self.spawn(&kemtls, &arguments)?;
+        let process = self.spawn(&kemtls, &format!("tunnel {arguments}"))?;
         Ok(Tunnel {
             address: process.line_after("listening on ").await?.parse()?,
             status: process.line_after("status on ").await?.parse()?,

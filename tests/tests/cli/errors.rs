@@ -203,7 +203,14 @@ fn wrong_usage_exits_with_2() {
 #[test]
 fn every_subcommand_has_an_example() {
     let scratch = Scratch::empty();
-    for subcommand in ["demo", "algorithms", "server", "client", "completions"] {
+    for subcommand in [
+        "demo",
+        "algorithms",
+        "server",
+        "client",
+        "completions",
+        "man",
+    ] {
         assert!(
             scratch
                 .ok(&format!("kemtls {subcommand} --help"))

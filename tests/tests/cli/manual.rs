@@ -53,6 +53,12 @@ fn the_page_on_the_command_works() {
 }
 
 #[test]
+fn the_page_on_troubleshooting_works() {
+    let printed = run_commands(include_str!("../../../docs/troubleshooting.md"));
+    assert!(printed.contains("localhost") && printed.ends_with("hello\n"));
+}
+
+#[test]
 fn the_page_on_algorithms_works() {
     assert!(run_commands(include_str!("../../../docs/algorithms.md")).ends_with("hello\n"));
 }

@@ -247,3 +247,31 @@ fn settings_that_could_never_work_are_refused() {
         Error::Misuse(kemtls_core::Misuse::NoTrust)
     );
 }
+
+#[test]
+fn a_clients_connections_share_its_chain_but_never_take_another_for_the_same_key() {
+    use kemtls_core::{Connection, ConnectionOptions};
+    let pki = Pki::default();
+    let first = pki.client("ML-KEM-768");
+    let params = kem_certs::LeafParams::new(
+        kem_certs::Purpose::Client,
+        ["other.example".parse().unwrap()],
+    );
+    let leaf = pki
+        .0
+        .issue(first.key().public_key(), &params.days(1))
+        .unwrap();
+    let second = kem_certs::Credential::new(vec![leaf], first.key().clone()).unwrap();
+    let server = serving(&pki.server("ML-KEM-768")).require_client_certificate(pki.verifier());
+    let config = server.clone().build().unwrap();
+    let peers = [&first, &first, &second].map(|own| {
+        let client = pki.trusting().credential(own.clone());
+        let mut pair = kemtls_tests::pair::Start::default().pair(&client, &server);
+        pair.server = Connection::server(&config, ConnectionOptions::new());
+        pair.settle();
+        let peer = pair.server.peer().unwrap().clone();
+        assert_eq!(peer.chain(), own.chain());
+        peer
+    });
+    assert!(std::ptr::eq(peers[0].chain(), peers[1].chain()));
+}

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-const CURL: &str = "curl -q --silent --show-error --fail --noproxy * --max-time 60";
+pub(crate) const CURL: &str = "curl -q --silent --show-error --fail --noproxy * --max-time 60";
 
 fn mutual_pdk_pair(scratch: &Scratch, target: impl ToString) -> (End, End) {
     let server = End::server(

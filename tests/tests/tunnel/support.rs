@@ -3,7 +3,9 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
-use std::thread;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use kemtls_tests::process::{Running, Scratch, program, wait_for};
@@ -42,6 +44,23 @@ impl End {
         Self::of(scratch.spawn(&format!(
             "kemtls tunnel {side} --target {target} {listen} --status 0 {flags}"
         )))
+    }
+
+    /// `tunnel run`, with a status page and these settings in `tunnel.toml`.
+    pub(crate) fn run(scratch: &Scratch, settings: &str) -> Self {
+        write_settings(scratch, settings);
+        Self::of(scratch.spawn("kemtls tunnel run --config tunnel.toml"))
+    }
+
+    /// The address of the listener that was announced in this place.
+    pub(crate) fn listener(&self, index: usize) -> String {
+        wait_for("a listener", || {
+            let log = self.process.stderr();
+            let lines = log.split_inclusive('\n');
+            let mut addresses =
+                lines.filter_map(|line| line.strip_prefix("listening on ")?.strip_suffix('\n'));
+            addresses.nth(index).map(String::from)
+        })
     }
 
     pub(crate) fn of(process: Running) -> Self {
@@ -107,6 +126,97 @@ impl End {
         self.signal(Signal::HUP);
         self.wait_for_metric("reloads_total", "", all + 1);
         self.metric("reloads_total", "ok") > good
+    }
+}
+
+pub(crate) fn write_settings(scratch: &Scratch, settings: &str) {
+    scratch.write("tunnel.toml", format!("status = 0\n{settings}"));
+}
+
+/// The start of a `[[server]]` that requires a certificate.
+pub(crate) const SERVER_TABLE: &str = "[[server]]\nlisten = 0\ncert = ['server.pem']\nkey = ['server.key']\nclient-ca = ['ca/root.pem']\n";
+
+/// A `[[client]]` that shows the certificate `who`, and asks for `name`.
+pub(crate) fn client_table(target: &str, name: &str, who: &str) -> String {
+    format!(
+        "[[client]]\nlisten = 0\ntarget = ['{target}']\nservername = '{name}'\ncacert = ['ca/root.pem']\n\
+         cert = ['{who}.pem']\nkey = ['{who}.key']\n"
+    )
+}
+
+pub(crate) fn route_table(name: &str, target: impl ToString, more: &str) -> String {
+    let target = target.to_string();
+    format!("[[server.route]]\nname = '{name}'\ntarget = ['{target}']\n{more}\n")
+}
+
+/// Issues `stem.pem` and `stem.key` for a client.
+pub(crate) fn issue_client(scratch: &Scratch, stem: &str, names: &str) {
+    scratch.ok(&format!(
+        "ca-tool issue --dir ca --out {stem} --force --profile client {names}"
+    ));
+}
+
+/// Makes `server.pem` one for every name below `svc.example`.
+pub(crate) fn pki_for_routes() -> Scratch {
+    let scratch = Scratch::with_pki();
+    scratch.ok("ca-tool issue --dir ca --out server --force localhost *.svc.example");
+    scratch
+}
+
+/// Short connections to an echo server, one after another on each of three threads.
+pub(crate) struct Load {
+    visits: Arc<AtomicUsize>,
+    is_over: Arc<AtomicBool>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Load {
+    pub(crate) fn on(address: &str) -> Self {
+        let (visits, is_over) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
+        let visitor = |_| {
+            let (address, visits, is_over) = (address.to_owned(), visits.clone(), is_over.clone());
+            thread::spawn(move || {
+                while !is_over.load(Ordering::SeqCst) {
+                    visit_at(&address).unwrap();
+                    visits.fetch_add(1, Ordering::SeqCst);
+                    // The load is to be steady, and not to take the machine.
+                    thread::sleep(Duration::from_millis(20));
+                }
+            })
+        };
+        let threads = (0..3).map(visitor).collect();
+        let load = Self {
+            visits,
+            is_over,
+            threads,
+        };
+        load.go_on();
+        load
+    }
+
+    /// Waits for some more connections, and requires that none has failed.
+    #[track_caller]
+    pub(crate) fn go_on(&self) {
+        let goal = self.visits.load(Ordering::SeqCst) + 9;
+        let has_failed = || self.threads.iter().any(JoinHandle::is_finished);
+        wait_for("more connections", || {
+            (has_failed() || self.visits.load(Ordering::SeqCst) >= goal).then_some(())
+        });
+        assert!(!has_failed(), "a connection failed");
+    }
+
+    pub(crate) fn finish(mut self) {
+        self.go_on();
+        self.is_over.store(true, Ordering::SeqCst);
+        self.threads
+            .drain(..)
+            .for_each(|thread| thread.join().unwrap());
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        self.is_over.store(true, Ordering::SeqCst);
     }
 }
 
@@ -227,6 +337,33 @@ pub(crate) fn echo_server() -> SocketAddr {
     address
 }
 
+/// A service that says its word to each client. It lasts as long as the test binary.
+pub(crate) fn greeter(word: &'static str) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            let _ = socket.write_all(word.as_bytes());
+        }
+    });
+    address
+}
+
+/// An address that refuses connections for as long as the socket lives.
+pub(crate) fn closed_port() -> (tokio::net::TcpSocket, SocketAddr) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap();
+    (socket, address)
+}
+
+/// A connection to an echo server that has been seen to work.
+pub(crate) fn hold_open(address: &str) -> TcpStream {
+    let mut socket = connect(address);
+    ping(&mut socket).unwrap();
+    socket
+}
+
 pub(crate) fn ping(socket: &mut (impl Read + Write)) -> io::Result<()> {
     let mut echo = [0; 4];
     socket.write_all(b"ping")?;
@@ -237,8 +374,12 @@ pub(crate) fn ping(socket: &mut (impl Read + Write)) -> io::Result<()> {
 
 /// A whole connection to an echo server, with a clean end.
 pub(crate) fn visit(end: &End) -> io::Result<()> {
+    visit_at(&end.address)
+}
+
+pub(crate) fn visit_at(address: &str) -> io::Result<()> {
     // A refusal can be quicker than `connect` returning.
-    let mut socket = patient(TcpStream::connect(&end.address)?);
+    let mut socket = patient(TcpStream::connect(address)?);
     ping(&mut socket)?;
     socket.shutdown(Shutdown::Write)?;
     assert_eq!(socket.read(&mut [0])?, 0);
