@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use crate::shared::console;
 use crate::shared::failure::{Failure, protocol_error};
-use crate::shared::leaf::{self, Leaf};
 use crate::shared::spool::{Kind, Spool};
 
 /// Does nothing without the flag.
@@ -27,16 +26,11 @@ struct Line<'a> {
     hello_retry: bool,
     backend: Option<&'static str>,
     peer_names: Vec<String>,
-    peer_serial: Option<String>,
-    peer_issuer: Option<String>,
-    post_quantum_chain: Option<bool>,
-    server_name: Option<std::borrow::Cow<'a, str>>,
     alpn: Option<std::borrow::Cow<'a, str>>,
     handshake_bytes_sent: usize,
     handshake_bytes_received: usize,
     error: Option<String>,
     alert: Option<String>,
-    mismatch: Option<&'a str>,
 }
 
 impl Reporter {
@@ -69,8 +63,6 @@ impl Reporter {
         let alert = error
             .and_then(protocol_error)
             .and_then(|error| error.alert());
-        let leaf = peer.and_then(|peer| Leaf::of(peer.chain()));
-        let (peer_serial, peer_issuer) = leaf.map(|leaf| (leaf.serial, leaf.issuer)).unzip();
         let line = Line {
             mode: summary.mode().map(|mode| mode.name()),
             client_authenticated: summary.client_algorithm().is_some(),
@@ -82,16 +74,11 @@ impl Reporter {
             hello_retry: summary.hello_retry(),
             backend: kem_suite::mlkem_backend().ok(),
             peer_names: names.iter().map(ToString::to_string).collect(),
-            peer_serial,
-            peer_issuer,
-            post_quantum_chain: peer.map(leaf::is_post_quantum),
-            server_name: summary.server_name().map(|name| name.to_str()),
             alpn: summary.alpn().map(String::from_utf8_lossy),
             handshake_bytes_sent: summary.handshake_bytes_sent(),
             handshake_bytes_received: summary.handshake_bytes_received(),
             error: error.map(ToString::to_string),
             alert: alert.map(|alert| alert.to_string()),
-            mismatch: summary.mismatch(),
         };
         // Strings, numbers and booleans always serialise.
         let json = serde_json::to_string(&line).unwrap_or_default();
