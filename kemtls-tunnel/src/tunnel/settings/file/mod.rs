@@ -66,8 +66,15 @@ fn parse(path: &Path, bytes: &[u8]) -> Result<Settings> {
             "this is not UTF-8; save the file as that",
         )
     })?;
-    let entries = DeTable::parse(text)
-        .map_err(|error| lines.fault(error.span().map_or(0, |span| span.start), error.message()))?;
+    // The parser's own first error may be what an earlier one has caused, as with an open quote.
+    let (entries, errors) = DeTable::parse_recoverable(text);
+    let start = |error: &toml::de::Error| error.span().map(|span| span.start);
+    if let Some(error) = errors
+        .iter()
+        .min_by_key(|error| start(error).unwrap_or(usize::MAX))
+    {
+        return Err(lines.fault(start(error).unwrap_or(0), error.message()));
+    }
     let mut top = Table::new(&lines, entries.get_ref(), 0);
     top.one("version", |text| match text {
         "1" => Ok(()),
