@@ -148,7 +148,7 @@ impl Row {
             ticket_bytes: log.from_server - sent_by(Side::Server),
             segments: segments.clone().sum(),
             exceeds_initial_window: segments.max() > Some(window.into()),
-            round_trips: reached(log.request)?,
+            round_trips: reached(log.request.map(|n| if scenario.early_data { 0 } else { n }))?,
             round_trips_to_authentication: reached(log.authentication)?,
             round_trips_to_greeting: reached(log.greeting)?,
             objects,

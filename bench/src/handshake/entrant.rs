@@ -1,6 +1,7 @@
 //! Who runs a scenario.
 
 use anyhow::{Context, Result};
+use kem_certs::Credential;
 use serde::{Deserialize, Serialize};
 
 use crate::lab::endpoint::Stack;
@@ -57,6 +58,25 @@ impl Entrant {
             scenario,
             implementation,
         })
+    }
+
+    /// rustls takes no handshake message of over 64 KiB.
+    pub(super) fn takes_its_chain(&self, pki: &mut Pki) -> bool {
+        if self.implementation == Implementation::Ours || self.scenario.extra_bytes == 0 {
+            return true;
+        }
+        let material = pki.material(&self.scenario).ok();
+        let server = material.and_then(|[truth, _]| truth.server);
+        let len = |own: Credential| own.chain().iter().map(|der| der.len() + 5).sum::<usize>();
+        let fits = server.map_or(0, len) < 64_000;
+        if !fits {
+            let name = self.implementation.name();
+            eprintln!(
+                "skipped: the chain of {} is too long for {name}",
+                self.scenario
+            );
+        }
+        fits
     }
 
     pub(super) fn stack(&self, pki: &mut Pki) -> Result<Box<dyn Stack>> {

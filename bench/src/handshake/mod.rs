@@ -23,7 +23,7 @@ use crate::lab::name::Name;
 use crate::lab::pki::Pki;
 use crate::lab::plan::{Plan, PlanArgs};
 use crate::lab::scenario::{Mode, Scenario};
-use crate::lab::{self, Failures, catalog};
+use crate::lab::{self, Failures, catalog, models};
 use crate::{machine, output};
 
 /// Measure CPU time, throughput and memory of each side, beside stock rustls
@@ -132,6 +132,8 @@ impl Run {
             let warm = warm.then(|| Entrant::ours(scenario.warmed()));
             Entrant::all_for(scenario).chain(warm)
         });
+        let mut pki = Pki::default();
+        let entrants = entrants.filter(|entrant| entrant.takes_its_chain(&mut pki));
         let rows = entrants.map(|entrant| Row {
             entrant,
             backend,
@@ -149,7 +151,7 @@ impl Run {
             rows: rows.collect(),
             is_standard,
             quick,
-            pki: Pki::default(),
+            pki,
         })
     }
 
@@ -215,11 +217,21 @@ impl Run {
     fn measure_rate(&mut self) -> Result<()> {
         eprintln!("measuring connections per second");
         let is_standard = self.is_standard;
+        let is_slow = |row: &Row| {
+            let mut models = (row.entrant.scenario.algorithms()).filter_map(|a| models::named(&a));
+            models.any(|model| model.longest_us() > 1e6)
+        };
         let is_wanted = |row: &Row, backend| {
             let Entrant { scenario, .. } = row.entrant;
             let compares_groups = scenario.mode == Mode::Kemtls && !scenario.mutual;
-            row.backend.0 == backend || compares_groups || !is_standard
+            (row.backend.0 == backend || compares_groups || !is_standard) && !is_slow(row)
         };
+        for row in self.rows.iter().filter(|row| is_slow(row)) {
+            eprintln!(
+                "skipped: {} has an operation of over a second",
+                row.entrant.scenario
+            );
+        }
         let by_backend = Vec::from_iter(machine::backends()?.iter().map(|backend| {
             let rows = self
                 .rows

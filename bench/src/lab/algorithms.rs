@@ -66,14 +66,15 @@ fn with_models(error: Error) -> anyhow::Error {
     anyhow!("{error}; the modelled ones are {}", models.join(", "))
 }
 
-const TOO_MANY: &str = "cannot add a modelled algorithm; a run takes 24 of each kind";
+const TOO_MANY: &str = "a run takes at most 24 modelled algorithms of each kind";
 
 pub(crate) fn group(name: Name) -> Result<Group> {
     match (name.parse(), models::named(&name)) {
         (Err(_), Some(Model::Kem(kem))) => {
             static NEXT: AtomicU16 = AtomicU16::new(0xFEC8);
             let code = NEXT.fetch_add(1, Ordering::Relaxed);
-            register::group(&kem.name, code, kem).context(TOO_MANY)
+            ensure!(code <= 0xFEDF, TOO_MANY);
+            Ok(register::group(&kem.name, code, kem)?)
         }
         (known, _) => Ok(known?),
     }
@@ -95,8 +96,8 @@ pub(crate) fn key(name: Name) -> Result<KeyAlgorithm> {
         (Err(_), Some(Model::Signature(own))) => {
             static NEXT: AtomicU16 = AtomicU16::new(0xFE60);
             let scheme = NEXT.fetch_add(1, Ordering::Relaxed);
-            let added = register::signature(&own.name, scheme, oid(scheme), own);
-            Ok(added.context(TOO_MANY)?.into())
+            ensure!(scheme <= 0xFE77, TOO_MANY);
+            Ok(register::signature(&own.name, scheme, oid(scheme), own)?.into())
         }
         (known, _) => Ok(known?),
     }

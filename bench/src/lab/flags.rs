@@ -269,7 +269,7 @@ fn check(scenario: &Scenario, leaf: Key) -> Result<()> {
     );
     // Both lead through a full handshake.
     ensure!(
-        leaf.can_be_sent || !(scenario.key_cache || scenario.is_stale()),
+        leaf.can_be_sent || !(scenario.key_cache || scenario.is_stale() || scenario.falls_back()),
         "{} can only be pinned: its key is too large for a certificate",
         leaf.name
     );

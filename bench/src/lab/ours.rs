@@ -77,7 +77,7 @@ impl Ours {
         };
         let asked = Asked {
             scenario: *scenario,
-            mode: if scenario.stale_key {
+            mode: if scenario.falls_back() {
                 full
             } else {
                 scenario.mode

@@ -1,11 +1,12 @@
 //! A handshake, a request and its response, over a blocking socket.
 
+use std::cell::Cell;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use kemtls_core::Side;
+use kemtls_core::{Event, MessageKind, Side};
 
 use super::endpoint::{Endpoint, REQUEST, RESPONSE, Stack};
 use super::in_memory::RECORD;
@@ -32,6 +33,18 @@ pub(crate) struct Milestones {
     /// It had verified the peer's `Finished`.
     pub(crate) confirmed: Option<Instant>,
     pub(crate) response_received: Option<Instant>,
+}
+
+thread_local! {
+    static FINISHED_AT: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// With this watcher, an end is confirmed before it makes its answer, which may hold a signature.
+pub(crate) fn note_finished(side: Side, event: &Event<'_>) {
+    if matches!(*event, Event::Message { sender, kind: MessageKind::Finished, .. } if sender != side)
+    {
+        FINISHED_AT.set(Some(Instant::now()));
+    }
 }
 
 /// Whether an end only ran out of time.
@@ -158,7 +171,7 @@ impl<'a> Driver<'a> {
             return Err(error);
         }
         if self.reached.confirmed.is_none() && self.end.is_confirmed() {
-            self.reached.confirmed = Some(Instant::now());
+            self.reached.confirmed = Some(FINISHED_AT.take().unwrap_or_else(Instant::now));
         }
         Ok(())
     }

@@ -168,6 +168,12 @@ impl Scenario {
         self.stale_key || self.inject == Some(Fault::StaleKey)
     }
 
+    /// Whether it ends as a full handshake, though the client has stored something. After a retry,
+    /// a PDK client has no early certificate.
+    pub(crate) fn falls_back(&self) -> bool {
+        self.stale_key || (self.mode == Mode::KemtlsPdk && self.mutual && self.retry)
+    }
+
     /// Whether any certificate crosses, so that the CAs make a difference.
     pub(crate) fn sends_certificates(&self) -> bool {
         self.mode.is_full() || self.stale_key || (self.mutual && self.mode != Mode::Resumed)
@@ -187,7 +193,7 @@ impl Scenario {
 
     pub(crate) fn twin(&self, all: &[Self]) -> Option<usize> {
         let modes: &[Mode] = match self.mode {
-            Mode::Kemtls => &[Mode::Tls13],
+            Mode::Kemtls => &[Mode::Tls13, Mode::Tls13Cached],
             Mode::KemtlsPdk => &[Mode::Tls13Cached, Mode::Tls13],
             _ => &[],
         };
@@ -198,15 +204,19 @@ impl Scenario {
             client_leaf: None,
             key_cache: false,
             early_data: false,
+            stale_key: false,
             modelled: false,
             ..*each
         };
         modes.iter().find_map(|&mode| {
             let is_twin =
                 |&index: &usize| all[index].mode == mode && rest(&all[index]) == rest(self);
-            // Of several, the one that signs as its CA does.
+            // Of several, one that is as stale, and that signs as its CA does.
             let twins = (0..all.len()).filter(is_twin);
-            twins.min_by_key(|&index| all[index].leaf != all[index].ca)
+            twins.min_by_key(|&index| {
+                let twin = &all[index];
+                (twin.stale_key != self.stale_key, twin.leaf != twin.ca)
+            })
         })
     }
 

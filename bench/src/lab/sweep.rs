@@ -216,11 +216,11 @@ impl SweepArgs {
         vary(&mut all, &self.response_bytes, |c, n| c.response_bytes = n)?;
         vary(&mut all, &self.burst, |c, run| c.shape.burst = Some(run))?;
         vary(&mut all, &self.loss, |c, loss| c.shape.loss_percent = loss)?;
-        ensure!(
-            self.burst.is_none() || all.iter().any(|c| c.shape.loss_percent > 0.0),
-            "--burst needs a --loss above 0"
-        );
         Ok(all)
+    }
+
+    pub(crate) fn has_bursts_without_loss(&self) -> bool {
+        self.burst.is_some() && items(&self.loss).iter().all(|&loss| loss == 0.0)
     }
 }
 

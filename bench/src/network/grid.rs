@@ -14,6 +14,7 @@ use crate::lab::flags::distinct;
 use crate::lab::in_memory::{Unmetered, Wires};
 use crate::lab::models::pace;
 use crate::lab::ours::Ours;
+use crate::lab::over_tcp;
 use crate::lab::pki::Pki;
 use crate::lab::progress::Progress;
 use crate::lab::scenario::Scenario;
@@ -58,6 +59,9 @@ impl Grid {
         mut on_more: impl FnMut(&[Row]) -> Result<()>,
     ) -> Result<()> {
         let mut stages = self.stages()?;
+        let all = Vec::from_iter(self.sweeps.iter().map(|(scenario, _)| *scenario));
+        let pairs = all.iter().zip(Scenario::baselines(&all));
+        let pairs = Vec::from_iter(pairs.filter_map(|(own, other)| Some((*own, all[other?]))));
         let widths = Vec::from_iter(stages.iter().map(|stage| stage.cases.len()));
         let total = widths.iter().sum::<usize>() * self.samples;
         let mut jobs = widths.iter().enumerate().flat_map(|(stage, &width)| {
@@ -102,7 +106,7 @@ impl Grid {
                         );
                         stage_of_row.splice(at..at, vec![number; stage.cases.len()]);
                         for conditions in distinct(stage.cases.iter().map(|c| c.0.conditions)) {
-                            row::compare_with_baselines(&mut rows, conditions);
+                            row::compare_with_baselines(&mut rows, conditions, &pairs);
                         }
                         on_more(&rows)?;
                     }
@@ -124,10 +128,11 @@ impl Grid {
             let (start, charged) = (Instant::now(), pace::charged());
             (0..RUNS).for_each(|_| drop(wires.handshake(&stack, &mut Unmetered)));
             let (work, modelled) = (start.elapsed() / RUNS, (pace::charged() - charged) / RUNS);
-            let stack = Arc::new(match &self.key_log {
+            let stack = match &self.key_log {
                 Some(log) => Ours::with_key_log(scenario, &mut pki, Some(log.clone()))?,
                 None => stack,
-            });
+            };
+            let stack = Arc::new(stack.watched(over_tcp::note_finished));
             let wire_bytes = size.ok().map(|size| size.wire_bytes);
             for (number, &conditions) in sweep.iter().enumerate() {
                 let usual = usual_timeout(&conditions, wire_bytes.unwrap_or(0), work + modelled);

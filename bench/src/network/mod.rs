@@ -198,6 +198,9 @@ impl LinkArgs {
         let is_packet = link.kind() == LinkKind::Packet;
         let sweep = |plan: &Plan| {
             let sweep = plan.sweep.clone().or(usual);
+            if sweep.has_bursts_without_loss() {
+                wrong_usage("--burst needs a --loss above 0");
+            }
             let conditions = sweep.conditions(is_packet.then_some(INITIAL_WINDOW));
             (
                 plan.scenario,

@@ -35,7 +35,7 @@ pub(crate) struct Row {
     timeout_ms: Option<f64>,
     published_response_ms: Option<f64>,
     /// The scenario that `response_ms_difference` is from.
-    baseline: Option<String>,
+    pub(crate) baseline: Option<String>,
     /// `None` for one that stalled.
     #[serde(default)]
     pub(crate) response_ms_samples: Vec<Option<f64>>,
@@ -113,14 +113,20 @@ impl Row {
     }
 }
 
-pub(super) fn compare_with_baselines(rows: &mut [Row], conditions: Conditions) {
+/// `pairs` are scenarios with their baselines.
+pub(super) fn compare_with_baselines(
+    rows: &mut [Row],
+    conditions: Conditions,
+    pairs: &[(Scenario, Scenario)],
+) {
     let mut rows = Vec::from_iter(rows.iter_mut().filter(|r| r.label.conditions == conditions));
-    let scenarios = Vec::from_iter(rows.iter().map(|row| row.label.scenario));
-    for (index, baseline) in Scenario::baselines(&scenarios).into_iter().enumerate() {
-        let difference = baseline.and_then(|other| rows[index].minus(rows[other]));
-        let row = &mut rows[index];
-        row.baseline = baseline.map(|other| scenarios[other].to_string());
-        row.figures.set("response_ms_difference", difference, 3);
+    for (scenario, baseline) in pairs {
+        let place = |wanted| rows.iter().position(|row| row.label.scenario == wanted);
+        if let Some((own, other)) = place(*scenario).zip(place(*baseline)) {
+            let difference = rows[own].minus(rows[other]);
+            rows[own].baseline = Some(baseline.to_string());
+            (rows[own].figures).set("response_ms_difference", difference, 3);
+        }
     }
 }
 

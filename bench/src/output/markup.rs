@@ -78,7 +78,9 @@ pub(crate) fn latex(text: &str) -> String {
         '≤' => Some(r"$\leq$"),
         '×' => Some(r"$\times$"),
         '±' => Some(r"$\pm$"),
-        'µ' => Some(r"$\mu$"),
+        '≈' => Some(r"$\approx$"),
+        'λ' => Some(r"$\lambda$"),
+        'µ' | 'μ' => Some(r"$\mu$"),
         _ => None,
     })
 }

@@ -155,8 +155,32 @@ impl Table {
         )
     }
 
-    /// A `tabular` that needs no package.
+    /// A `tabular` that needs no package. To fit a page, what is the same in every row moves to a
+    /// comment, and labels stand for the algorithms.
     pub(crate) fn latex(&self) -> String {
+        let cells = |column: usize| self.rows.iter().map(move |row| &row[column]);
+        let has_labels = self
+            .columns
+            .first()
+            .is_some_and(|(name, _)| name == "label")
+            && cells(0).all(|label| !label.is_empty());
+        let mut comments = format!("% {}\n", markup::plain(&self.title));
+        let mut rows = self.rows.clone();
+        for (column, (name, _)) in self.columns.iter().enumerate() {
+            let is_same = self.rows.len() > 2
+                && cells(column)
+                    .all(|cell| *cell == self.rows[0][column] && !cell.contains("modelled"));
+            if is_same {
+                comments += &format!("% {name}: {}\n", markup::plain(&self.rows[0][column]));
+            }
+            if is_same || (has_labels && ["group", "leaf", "chain"].contains(&name.as_str())) {
+                rows.iter_mut().for_each(|row| row[column].clear());
+            }
+        }
+        comments + &Self::from_cells(self.name, "", self.columns.clone(), rows).tabular()
+    }
+
+    fn tabular(&self) -> String {
         let letters = self.columns.iter().map(|(_, align)| match align {
             Align::Left => 'l',
             Align::Right => 'r',
@@ -164,8 +188,7 @@ impl Table {
         let line = |cells: &Vec<String>| cells.join(" & ") + " \\\\\n";
         let lines = self.lines(markup::latex);
         format!(
-            "% {}\n\\begin{{tabular}}{{{}}}\n\\hline\n{}\\hline\n{}\\hline\n\\end{{tabular}}\n",
-            markup::plain(&self.title),
+            "\\begin{{tabular}}{{{}}}\n\\hline\n{}\\hline\n{}\\hline\n\\end{{tabular}}\n",
             String::from_iter(letters),
             line(&lines[0]),
             String::from_iter(lines[1..].iter().map(line))
@@ -187,6 +210,13 @@ mod tests {
         fn cells(&self) -> Vec<String> {
             vec![self.0.to_owned(), self.1.to_string()]
         }
+    }
+
+    #[test]
+    fn latex_says_once_what_every_row_has() {
+        let table = Table::new("", "Title", &[Pair("a", 1), Pair("b", 1), Pair("c", 1)]);
+        let start = "% Title\n% µs: 1\n\\begin{tabular}{l}\n\\hline\nname \\\\\n\\hline\na \\\\\n";
+        assert!(table.latex().starts_with(start), "{}", table.latex());
     }
 
     #[test]

@@ -12,7 +12,7 @@ use crate::lab::plan::Plan;
 use crate::lab::sweep::SweepArgs;
 use crate::network::{self, Link, LinkArgs};
 use crate::report::Results;
-use crate::stats::Figures;
+use crate::stats::{Estimate, Figures};
 use crate::{handshake, kem, primitives, sizes, sntrup};
 
 /// Enough for a median with an interval.
@@ -31,9 +31,26 @@ pub(super) struct Line {
 #[derive(Serialize)]
 pub(super) struct Figure {
     pub(super) name: String,
-    /// `None` where this machine or build cannot measure it.
-    pub(super) ours: Option<f64>,
+    /// `ours` with its interval. It is null where this machine or build cannot measure it.
+    #[serde(flatten)]
+    fields: Figures,
     pub(super) published: Option<f64>,
+}
+
+impl Figure {
+    fn new(name: &str, ours: Option<Estimate>, published: Option<f64>) -> Self {
+        let mut fields = Figures::default();
+        fields.set("ours", ours, 3);
+        Self {
+            name: name.to_owned(),
+            fields,
+            published,
+        }
+    }
+
+    pub(super) fn ours(&self) -> Option<Estimate> {
+        self.fields.get("ours")
+    }
 }
 
 pub(super) struct Bench<'a> {
@@ -57,7 +74,9 @@ impl Bench<'_> {
             Measure::Sizes => {
                 results.sizes = sizes::rows(plans, &SweepArgs::default())?;
                 let rows = plans.iter().zip(&results.sizes);
-                lines.extend(rows.map(|(plan, row)| line(paper, plan, 0, &with_objects(row))));
+                lines.extend(
+                    rows.map(|(plan, row)| line(paper, (plan, plans), 0, &with_objects(row))),
+                );
             }
             Measure::Cpu | Measure::Rate => {
                 let mut run = handshake::Run::new(Some(Plan::scenarios(plans)), self.quick, false)?;
@@ -69,7 +88,9 @@ impl Bench<'_> {
                 handshake::ensure_none_failed(&run.rows)?;
                 results.handshake = run.rows;
                 let rows = plans.iter().zip(&results.handshake);
-                lines.extend(rows.map(|(plan, row)| line(paper, plan, 0, &Figures::of(row))));
+                lines.extend(
+                    rows.map(|(plan, row)| line(paper, (plan, plans), 0, &Figures::of(row))),
+                );
             }
             Measure::Network => {
                 let link = self.link.context("there is no link")?;
@@ -84,7 +105,7 @@ impl Bench<'_> {
                         (results.network.iter()).filter(|row| row.label.scenario == plan.scenario);
                     lines.extend(rows.enumerate().map(|(link, row)| Line {
                         conditions: Some(row.label.conditions.words()[..2].join(", ")),
-                        ..line(paper, plan, link, &row.figures)
+                        ..line(paper, (plan, plans), link, &row.figures)
                     }));
                 }
             }
@@ -136,15 +157,16 @@ fn with_objects(row: &sizes::Row) -> Figures {
     figures
 }
 
-/// A time is its median. A row with published figures has only those.
-fn line(paper: &Paper, plan: &Plan, link: usize, ours: &Figures) -> Line {
-    let names = paper.columns.iter().map(|(name, _)| name);
-    let names =
-        names.filter(|name| plan.published.is_empty() || plan.published.contains_key(*name));
-    let figures = names.map(|name| Figure {
-        name: name.clone(),
-        ours: (ours.value(name)).or_else(|| ours.value(&format!("{name}_p50"))),
-        published: (plan.published.get(name)).and_then(|values| values.get(link).copied()),
+/// A time is its median. A row with published figures has those, and the ones that no row has.
+fn line(paper: &Paper, (plan, all): (&Plan, &[Plan]), link: usize, ours: &Figures) -> Line {
+    let has = |plan: &Plan, name: &str| plan.published.contains_key(name);
+    let names = paper.columns.iter().map(|(name, _)| name).filter(|name| {
+        plan.published.is_empty() || has(plan, name) || !all.iter().any(|other| has(other, name))
+    });
+    let figures = names.map(|name| {
+        let ours = ours.get(name).or_else(|| ours.get(&format!("{name}_p50")));
+        let published = plan.published.get(name).and_then(|values| values.get(link));
+        Figure::new(name, ours, published.copied())
     });
     Line {
         label: plan
@@ -174,11 +196,8 @@ fn cycles(paper: &Paper, row: &Primitive, timed: &[Figures]) -> Line {
     };
     let figures = paper.columns.iter().filter_map(|(name, _)| {
         let ours = timed.iter().find(|each| is_row(each, name));
-        Some(Figure {
-            name: name.clone(),
-            ours: ours.and_then(|each| each.value("cycles")),
-            published: Some(*row.published.get(name)?),
-        })
+        let ours = ours.and_then(|each| each.get("cycles"));
+        Some(Figure::new(name, ours, Some(*row.published.get(name)?)))
     });
     Line {
         label: row.label.clone(),

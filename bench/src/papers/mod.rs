@@ -32,6 +32,7 @@ const TERMS: &str = "A real row runs the algorithms themselves. A modelled row h
     that exists only as sizes and times, in a real handshake. Kyber and Dilithium run as ML-KEM and \
     ML-DSA where their sizes are the same. Bytes and handshake times should agree with the \
     published ones. CPU times, cycles and rates are from other machines, so only their ratios can. \
+    Brackets hold 95% confidence intervals, and papers.json has the others. \
     \"skipped\" marks what this CPU or build cannot run.";
 
 /// Measure the tables of five papers, and print our figures beside theirs
@@ -158,7 +159,7 @@ fn short(source: &str) -> &str {
 
 impl Figure {
     fn difference_percent(&self) -> Option<f64> {
-        Some((self.ours? / self.published? - 1.0) * 100.0)
+        Some((self.ours()?.value / self.published? - 1.0) * 100.0)
     }
 }
 
@@ -237,9 +238,11 @@ impl Measured {
             for (name, _) in &self.paper.columns {
                 let figure = line.figures.iter().find(|figure| figure.name == *name);
                 cells.extend(figure.map_or_else(Default::default, |figure| {
-                    let ours = figure
-                        .ours
-                        .map_or("skipped".to_owned(), |_| cell(figure.ours, decimals));
+                    let ours = match (figure.ours(), self.paper.measure) {
+                        (None, _) => "skipped".to_owned(),
+                        (Some(ours), Measure::Cpu | Measure::Rate) => ours.cell(decimals),
+                        (Some(ours), _) => ours.bare_cell(decimals),
+                    };
                     let off = figure.difference_percent().filter(|_| is_network);
                     let off = off.map(|by| format!("{by:+.1}")).unwrap_or_default();
                     [ours, cell(figure.published, decimals), off]

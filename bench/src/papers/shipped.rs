@@ -74,7 +74,7 @@ pub(super) const PAPERS: [(&str, &str, &[&str]); 5] = [
     ),
     (
         "zhao",
-        "Zhao and others, a tutorial on the migration to post-quantum cryptography (2023)",
+        "Zhao and Jafarbeiki, \"Securing Communications in the Post-Quantum Era\" (tutorial, AsiaCCS 2023)",
         &[
             "pqm4's cycles, which are the inputs of the models whose names end in M4",
             "memory, code size and energy, which need the board",

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::Results;
 use crate::handshake::ratios;
-use crate::lab::scenario::Scenario;
+use crate::lab::scenario::{Mode, Scenario};
 use crate::stats::Estimate;
 
 /// A row's name, and how much higher its figure is than its baseline's.
@@ -43,9 +43,14 @@ pub(super) fn all(results: &Results) -> Vec<String> {
             ratios::ratio(side, timed[own], timed[other]).map(percent)
         })
     });
-    let waits = results.network.iter();
-    let waits =
-        waits.filter_map(|row| Some((row.name(), row.figures.get("response_ms_difference")?)));
+    let waits = results.network.iter().filter(|row| row.baseline.is_some());
+    let waits = waits.map(|row| {
+        let difference = row.figures.get("response_ms_difference");
+        (
+            row.name(),
+            difference.unwrap_or(Estimate::around(0.0, None)),
+        )
+    });
     let verdicts = [
         verdict("The bytes on the wire are", "%", &bytes),
         verdict("The round trips before the request are", "", &trips),
@@ -70,6 +75,23 @@ pub(super) fn all(results: &Results) -> Vec<String> {
         }
     };
     findings.insert(0, baseline);
+    let is_left = |each: &&Scenario| {
+        matches!(each.mode, Mode::Kemtls | Mode::KemtlsPdk) && each.twin(&scenarios).is_none()
+    };
+    let left = Vec::from_iter(
+        scenarios
+            .iter()
+            .filter(is_left)
+            .map(|each| format!("“{each}”")),
+    );
+    if has_twins(&scenarios) && !left.is_empty() {
+        let (named, others) = left.split_at(left.len().min(3));
+        let more = (!others.is_empty()).then(|| format!(" and {} more", others.len()));
+        let (named, more) = (named.join(", "), more.unwrap_or_default());
+        findings.push(format!(
+            "Not compared, for want of such a signed one: {named}{more}."
+        ));
+    }
     findings
 }
 
@@ -90,11 +112,19 @@ fn verdict(subject: &str, unit: &str, changes: &[Change]) -> Option<String> {
         let size = |change: &Change| change.1.value.abs();
         let most = on_side.iter().max_by(|a, b| size(a).total_cmp(&size(b)))?;
         let (count, by, name) = (on_side.len(), size(most), &most.0);
+        let limit = if most.1.bound.is_some() {
+            "at least"
+        } else {
+            "up to"
+        };
         Some(format!(
-            "{word} in {count} of {all}, by up to {by:.decimals$}{unit} for “{name}”"
+            "{word} in {count} of {all}, by {limit} {by:.decimals$}{unit} for “{name}”"
         ))
     };
-    let level = changes.iter().filter(|(_, by)| by.sign().is_none()).count();
+    let unclear = changes.iter().filter(|(_, by)| by.sign().is_none());
+    let (level, open): (Vec<_>, Vec<_>) =
+        unclear.partition(|(_, by)| by.low.and(by.high).is_some());
+    let (level, open) = (level.len(), open.len());
     let is_exact = changes
         .iter()
         .all(|(_, by)| by.low == Some(by.value) && by.high == by.low);
@@ -103,6 +133,9 @@ fn verdict(subject: &str, unit: &str, changes: &[Change]) -> Option<String> {
         side(Ordering::Less, "lower"),
         side(Ordering::Greater, "higher"),
         (level > 0).then(|| format!("the same{noise} in {level} of {all}")),
+        (open > 0).then(|| {
+            format!("undecided in {open} of {all}, for too few samples or too many stalls")
+        }),
     ];
     let parts = Vec::from_iter(parts.into_iter().flatten()).join("; ");
     (!changes.is_empty()).then(|| format!("{subject} {parts}."))
@@ -141,5 +174,8 @@ mod tests {
             "It is lower in 2 of 4, by up to 9.0% for “a”; higher in 1 of 4, by up to 2.0% for “c”; \
              the same within the noise in 1 of 4."
         );
+        let alone = [("e".into(), Estimate::around(-200.0, None))];
+        let text = verdict("It is", "%", &alone).unwrap();
+        assert!(text.starts_with("It is undecided in 1 of 1"), "{text}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -48,7 +48,7 @@ impl Results {
 
     /// Reads a `report.json`, or what a command has printed with `--json`.
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let text = Input::read(path, 256)?.text;
+        let text = Input::read(path, 64)?.text;
         Self::parse(&text).with_context(|| format!("cannot read {path:?} as results of the lab"))
     }
 
@@ -61,27 +61,27 @@ impl Results {
             ("handshake", "server_us"),
             ("network", "response_ms_p50"),
         ];
-        let results: Self = match serde_json::from_str(text)? {
-            Value::Array(rows) => {
-                let has = |field| rows.first().is_some_and(|row| row.get(field).is_some());
-                let part = PARTS.iter().find(|(_, field)| has(field));
-                let (name, _) =
-                    part.context("it has no rows of sizes, kem, primitives, handshake or network")?;
-                let mut whole = serde_json::to_value(Self::default())?;
-                whole["complete"] = true.into();
-                whole[name] = rows.into();
-                serde_json::from_value(whole)?
-            }
-            whole => match whole["format_version"].as_u64() {
-                // From the text, so that an error has its line.
-                Some(version) if version == u64::from(FORMAT_VERSION) => {
-                    serde_json::from_str(text)?
-                }
-                Some(version) => {
-                    bail!("it has version {version}, and this program reads {FORMAT_VERSION}")
-                }
-                None => bail!("it has no format_version"),
-            },
+        #[derive(Deserialize)]
+        struct Head {
+            format_version: u32,
+        }
+        let results: Self = if text.trim_start().starts_with('[') {
+            let rows: Vec<Value> = serde_json::from_str(text)?;
+            let has = |field| rows.first().is_some_and(|row| row.get(field).is_some());
+            let part = PARTS.iter().find(|(_, field)| has(field));
+            let (name, _) =
+                part.context("it has no rows of sizes, kem, primitives, handshake or network")?;
+            let mut whole = serde_json::to_value(Self::default())?;
+            whole["complete"] = true.into();
+            whole[name] = rows.into();
+            serde_json::from_value(whole)?
+        } else {
+            let version = serde_json::from_str::<Head>(text)?.format_version;
+            ensure!(
+                version == FORMAT_VERSION,
+                "it has version {version}, and this program reads {FORMAT_VERSION}"
+            );
+            serde_json::from_str(text)?
         };
         let counts = [
             results.sizes.len(),

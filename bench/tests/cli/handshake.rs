@@ -73,6 +73,13 @@ fn only_our_rows_get_a_warm_twin_and_only_when_asked() {
 }
 
 #[test]
+fn a_chain_that_is_too_long_for_rustls_is_measured_in_ours_alone() {
+    let flags = "--leaf Ed25519 --ca Ed25519 --depth 2 --extra-bytes 30000";
+    let rows = rows_of(&format!("handshake --quick --only cpu {flags}"));
+    assert!(rows.len() == 1 && rows[0]["implementation"] == "ours");
+}
+
+#[test]
 fn an_untrusted_chain_fails_in_every_implementation() {
     let flags = "--mode tls13,kemtls,kemtls-pdk --leaf ECDSA-P256,ML-KEM-512 --ca ECDSA-P256";
     let output = run(&format!(

@@ -47,6 +47,12 @@ fn each_side_is_charged_the_times_of_its_operations() {
 fn on_the_link_a_model_takes_its_time() {
     let row = &with_models("network --link stream --rtt 0 --samples 1 --group SIKE-c")[0];
     assert!(number(&row["request_ms_p50"]) >= 700.0);
+    // The client has authenticated the server before it signs.
+    let flags = "--leaf Ed25519 --ca Ed25519 --client-leaf Mine";
+    let row = &with_models(&format!(
+        "network --link stream --rtt 0 --samples 1 {flags}"
+    ))[0];
+    assert!(number(&row["request_ms_p50"]) - number(&row["authenticated_ms_p50"]) >= 1600.0);
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn each_variation_takes_its_round_trips(link: &str) {
             { label = "0-RTT", early-data = true },
             { label = "retry", retry = true },
             { label = "stale", stale-key = true },
-            { label = "signed greeting", leaf = "ECDSA-P256", server-first = true },
+            { label = "signed greeting", group = "X25519", leaf = "ECDSA-P256", server-first = true },
             { label = "KEM greeting", server-first = true },
             { label = "mutual 0-RTT", early-data = true, mutual = true },
         ]"#;
@@ -240,6 +240,10 @@ mod packet {
             .map(|row| (number(&row["request_ms_p50"]) / 600.0) as u32);
         // From a window of 1, 11 small segments go as 1, 2, 4 and the rest, and 2 large ones singly.
         assert_eq!(Vec::from_iter(trips), [5, 2, 3, 2]);
+        // 180 kB, far more than a receiver takes at first unless it is told to.
+        let flags = "--ca Rainbow --depth 3 --rtt 600 --samples 1 --initial-window 200";
+        let row = &rows_of(&format!("network {flags}"))[0];
+        assert_eq!((number(&row["request_ms_p50"]) / 600.0) as u32, 2);
     }
 
     #[test]

@@ -11,7 +11,7 @@ fn tables(directory: &std::path::Path) -> Value {
 }
 
 #[test]
-fn every_published_count_of_public_key_bytes_is_met_but_for_rsa_keys() {
+fn every_published_count_of_public_key_bytes_is_met_but_for_the_talk_s_slips() {
     let directory = tempfile::tempdir().unwrap();
     let line = "papers --out . --only stebila-sizes,stebila-pdk-sizes,schwabe";
     succeeded(run_in(directory.path(), line));
@@ -23,9 +23,14 @@ fn every_published_count_of_public_key_bytes_is_met_but_for_rsa_keys() {
             let figures = row["figures"].as_array().unwrap().iter();
             for figure in figures.filter(|figure| figure["name"] != "wire_bytes") {
                 let missing = number(&figure["published"]) - number(&figure["ours"]);
-                // The talk counts two bytes too many for each RSA key.
+                // The talk counts two bytes too many for each RSA key, and adds one sum up wrongly.
                 let has_rsa = label.contains("errr") || label.contains("RSA");
                 let allowed: &[f64] = if has_rsa { &[0.0, 2.0, 4.0] } else { &[0.0] };
+                let allowed = if label == "KEMTLS, MLWE, mutual" {
+                    &[0.0, 10.0]
+                } else {
+                    allowed
+                };
                 assert!(allowed.contains(&missing), "{label}: {figure}");
                 counts += 1;
             }

@@ -138,7 +138,7 @@ fn a_late_link_censoring_and_open_intervals_reach_the_page() {
 fn a_damaged_report_gives_its_cause_and_its_text_stays_text() {
     for (json, words) in [
         (&RELEASED[..900], "EOF while parsing"),
-        ("{}", "no format_version"),
+        ("{}", "missing field `format_version`"),
         ("[1]", "has no rows"),
         (r#"{"format_version": 2}"#, "version 2"),
         (&RELEASED.replace("5065", "-1"), "invalid value"),
@@ -167,4 +167,16 @@ fn the_findings_tell_the_losses_too() {
     );
     assert!(findings.contains("before the request are higher in 1 of 1"));
     assert!(!text.contains("## Latency"));
+
+    let file = "scenario = [{ mode = ['tls13', 'kemtls'] }, { label = 'odd', mutual = true }]";
+    fs::write(directory.path().join("s.toml"), file).unwrap();
+    succeeded(run_in(
+        directory.path(),
+        "report --out . --only sizes --scenarios s.toml",
+    ));
+    let text = fs::read_to_string(directory.path().join("report.md")).unwrap();
+    assert!(
+        text.contains("for want of such a signed one: “odd”."),
+        "{text}"
+    );
 }

@@ -29,7 +29,9 @@ fn public_key_bytes_equal_the_published_ones() {
     ] {
         let row = level_1(mode, flags);
         assert_eq!(row["public_key_bytes"], bytes, "{mode}{flags}");
-        assert_eq!(row["published_public_key_bytes"], bytes, "{mode}{flags}");
+        // The talk's terms add up to ours.
+        let printed = if bytes == 9544 { 9554 } else { bytes };
+        assert_eq!(row["published_public_key_bytes"], printed, "{mode}{flags}");
     }
 }
 
@@ -58,6 +60,9 @@ fn round_trips_show_where_kemtls_pays() {
         ("kemtls", "", [1, 2, 2]),
         ("kemtls", " --mutual", [2, 3, 3]),
         ("kemtls-pdk", "", [1, 1, 1]),
+        ("kemtls-pdk", " --early-data", [0, 1, 1]),
+        ("kemtls-pdk", " --mutual --retry", [4, 4, 4]),
+        ("kemtls-pdk", " --mutual --retry --key-cache", [4, 4, 4]),
     ] {
         let row = level_1(mode, flags);
         let trips = ["", "_to_authentication", "_to_greeting"];

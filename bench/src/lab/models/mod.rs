@@ -97,6 +97,13 @@ fn letters(name: &str) -> String {
 }
 
 impl Model {
+    pub(crate) fn longest_us(self) -> f64 {
+        match self {
+            Self::Kem(kem) => kem.keygen_us.max(kem.encaps_us).max(kem.decaps_us),
+            Self::Signature(own) => own.sign_us.max(own.verify_us),
+        }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Kem(kem) => &kem.name,

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use cpu_time::ThreadTime;
+
 /// A sleep ends later than asked, so the last of it is spun.
 const OVERSLEEP: Duration = Duration::from_micros(150);
 
@@ -41,18 +43,19 @@ pub(super) fn taking<T>(us: f64, work: impl FnOnce() -> T) -> T {
     let due = Instant::now() + Duration::from_secs_f64(us / 1e6);
     let result = work();
     let left = due.saturating_duration_since(Instant::now());
-    let spin = || {
-        while Instant::now() < due {
-            std::hint::spin_loop();
-        }
-    };
     match PACE.get() {
         _ if IS_WAIVED.get() => {}
         Pace::Charge => CHARGED.set(charged() + left),
-        Pace::Spin => spin(),
+        Pace::Spin => {
+            // By the wall's clock, threads that share a core would all pay at once.
+            let start = ThreadTime::now();
+            while start.elapsed() < left {}
+        }
         Pace::Sleep => {
             std::thread::sleep(left.saturating_sub(OVERSLEEP));
-            spin();
+            while Instant::now() < due {
+                std::hint::spin_loop();
+            }
         }
     }
     result

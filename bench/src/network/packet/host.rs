@@ -49,8 +49,12 @@ impl Host {
             let device = device.context("cannot make a TUN device through /dev/net/tun")?;
             device.set_nonblocking(true)?;
             // Otherwise each connection would start from what the previous ones learned.
-            let no_metrics = "/proc/sys/net/ipv4/tcp_no_metrics_save";
-            fs::write(no_metrics, "1").with_context(|| format!("cannot set {no_metrics}"))?;
+            let no_metrics = ("tcp_no_metrics_save", "1");
+            // The receiver's buffer must not be what limits a large initial window.
+            for (name, value) in [no_metrics, ("tcp_rmem", "4096 4194304 6291456")] {
+                let path = format!("/proc/sys/net/ipv4/{name}");
+                fs::write(&path, value).with_context(|| format!("cannot set {path}"))?;
+            }
             let up = format!("link set {DEVICE} mtu {MAX_MTU} txqueuelen 10000 up");
             ip(&up, &[])?;
             let namespace = File::open("/proc/thread-self/ns/net")?;
@@ -68,8 +72,10 @@ impl Host {
     ) -> Result<()> {
         self.inside(|| {
             ip(&format!("address add {address}/32 dev {DEVICE}"), &[])?;
-            let route =
-                format!("route add {peer}/32 dev {DEVICE} mtu {mtu} initcwnd {window} congctl");
+            // Linux's own first receive window is 64 KiB.
+            let accepted = window.max(u16::MAX / mtu + 1);
+            let windows = format!("initcwnd {window} initrwnd {accepted}");
+            let route = format!("route add {peer}/32 dev {DEVICE} mtu {mtu} {windows} congctl");
             ip(&route, &[congestion])
         })
     }
