@@ -46,13 +46,17 @@ failures=0
 while read -r -a row; do
     [[ ${#row[@]} -gt 0 && ${row[0]} != '#'* ]] || continue
     [[ $# -eq 0 || " $* " == *" ${row[0]} "* ]] || continue
-    expected=${row[1]}
+    expected=${row[1]} count=$sessions
+    if [[ ${row[-1]} == one-session ]]; then
+        count=1
+        unset 'row[-1]'
+    fi
     variant=("${row[0]}" "${row[@]:2}")
     stem=$reports/$(IFS=_ && echo "${variant[*]}")
     edited "${variant[@]}" >"$stem.vp"
 
     # Verifpal looks for updates when its output is a terminal.
-    "$verifpal" verify "$stem.vp" --sessions "$sessions" --result-code </dev/null >"$stem.txt" 2>&1 ||
+    "$verifpal" verify "$stem.vp" --sessions "$count" --result-code </dev/null >"$stem.txt" 2>&1 ||
         die "Verifpal failed on ${variant[*]}: $(tail -n 20 "$stem.txt")"
     found=$(tail -n 1 "$stem.txt" | sed 's/[ace]0/./g; s/[ace]1/X/g')
 
