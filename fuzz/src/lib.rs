@@ -21,23 +21,13 @@ mod input;
 mod pair;
 mod pki;
 
-// The command's library has no API, so its parsers are compiled here.
+// The commands' libraries have no API, so their parsers are compiled here.
 #[allow(dead_code)]
 #[path = "../../ca-tool/src/est.rs"]
 mod est;
 #[allow(dead_code)]
-#[path = "../../kemtls-cli/src/failure.rs"]
-mod failure;
-#[allow(dead_code)]
-#[path = "../../kemtls-cli/src/proxy.rs"]
-mod proxy;
 #[path = "../../kemtls-cli/src/session_file.rs"]
 mod session_file;
-#[path = "../../kemtls-cli/src/ticket_file.rs"]
-mod ticket_file;
-mod console {
-    pub(crate) fn say(_: impl std::fmt::Display) {}
-}
 
 use std::fmt::Display;
 use std::fs;

@@ -6,30 +6,28 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use clap::Parser;
+use kemtls_tunnel::shared::proxy::{self, Proxies};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::input::Input;
-use crate::proxy::{self, ProxyFlags};
 use crate::shown;
 
 type Ends = Option<(SocketAddr, SocketAddr)>;
 
-#[derive(Parser)]
-struct Command {
-    #[command(flatten)]
-    flags: ProxyFlags,
-}
-
-static FLAGS: LazyLock<ProxyFlags> =
-    LazyLock::new(|| Command::parse_from(["", "--accept-proxy", "127.0.0.1"]).flags);
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let ends = |address: &str| address.parse().ok().map(|address| (address, address));
-    let seed = |ends| [&[3][..], &proxy::header(ends).unwrap(), b"\x16\x03\x03"].concat();
+    let seed = |ends| {
+        [
+            &[3][..],
+            &proxy::header(ends, &[]).unwrap(),
+            b"\x16\x03\x03",
+        ]
+        .concat()
+    };
     [None, ends("192.0.2.1:443"), ends("[2001:db8::1]:443")]
         .map(seed)
         .into()
@@ -45,7 +43,7 @@ pub fn check(input: &[u8]) {
     assert_eq!(used, 16 + Input(&bytes[14..]).number(), "the hello was cut");
     assert_eq!(ends, addresses_in(&bytes[..used]));
     assert_eq!(
-        read(&proxy::header(ends).unwrap(), usize::MAX).0,
+        read(&proxy::header(ends, &[]).unwrap(), usize::MAX).0,
         Some(ends)
     );
 }
@@ -73,7 +71,8 @@ fn addresses_in(header: &[u8]) -> Ends {
 fn read(bytes: &[u8], piece_len: usize) -> (Option<Ends>, usize) {
     let mut socket = Pieces { bytes, piece_len };
     let sender = ([127, 0, 0, 1], 1).into();
-    let result = RUNTIME.block_on(FLAGS.read(&mut socket, sender, Duration::from_secs(60)));
+    let proxies = Proxies(vec![proxy::parse_network("127.0.0.1").unwrap()]);
+    let result = RUNTIME.block_on(proxies.read(&mut socket, sender, Duration::from_secs(60)));
     (shown(result), bytes.len() - socket.bytes.len())
 }
 

@@ -10,12 +10,13 @@ use kemtls_core::{
     Alert, ClientConfig, ClientConfigBuilder, Connection, Mode, ServerConfig, Session,
     SessionError, SessionStore, TicketKeys,
 };
+use kemtls_tunnel::shared::ticket_file;
 
 use crate::input::{Input, prefixed};
 use crate::pair::{OneSession, connect, first_session};
 use crate::pki::{VERIFIER, credential, kept, server_name};
 use crate::session_file::SessionFile;
-use crate::{scratch, shown, ticket_file};
+use crate::{scratch, shown};
 
 const CONTENTS: u8 = 0;
 const TICKET: u8 = 1;
@@ -103,10 +104,16 @@ fn check_contents(contents: &[u8], genuine: &Genuine) {
 fn check_session(file: &[u8], genuine: &Genuine) {
     let path = scratch().join("session");
     fs::write(&path, file).unwrap();
-    let (store, parsed) = (shown(SessionFile::open(&path)), Session::from_bytes(file));
-    // A file of another kind is refused, since saving a session would destroy it.
+    let store = shown(SessionFile::open(&path)).flatten();
+    let parsed = Session::from_bytes(file);
+    // A file of another kind is left alone, since saving a session would destroy it.
     let is_ours = file.is_empty() || matches!(parsed, Ok(_) | Err(SessionError::Damaged));
-    assert_eq!(store.is_some(), is_ours);
+    let written = file
+        .iter()
+        .rposition(|&byte| byte != 0)
+        .map_or(0, |at| at + 1);
+    let is_torn = b"KEMTLS-SESSION".starts_with(&file[..written]);
+    assert_eq!(store.is_some(), is_ours || is_torn);
     let Some(session) = shown(parsed) else { return };
     OneSession(None).put(session.clone());
     let is_offered = store.unwrap().take(&server_name()).is_some();
@@ -140,7 +147,7 @@ fn check_key_file(file: &[u8]) {
     let Some(before) = shown(ticket_file::read(&path)) else {
         return;
     };
-    ticket_file::run(ticket_file::Command::Rotate { file: path.clone() }).unwrap();
+    ticket_file::write(&path, ticket_file::Change::Rotate).unwrap();
     let after = ticket_file::read(&path).unwrap();
     for (sealer, opener) in [(&before, &after), (&after, &before)] {
         assert_eq!(
