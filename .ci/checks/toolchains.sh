@@ -26,5 +26,5 @@ echo "toolchains: mlkem-avx512 passes for aarch64 with Rust $version"
 # Nothing runs, so AWS-LC's C need not be optimised.
 cargo check -q --locked --lib --features kem-suite/rustls-0_23 \
     --config profile.dev.package.aws-lc-sys.opt-level=0 \
-    -p kem-suite -p kem-certs -p kemtls-core -p kemtls-pdk -p kemtls-tokio -p kemtls-blocking
+    -p kem-suite -p kem-certs -p kemtls-core -p kemtls-pdk -p kemtls-tokio -p kemtls-blocking -p kemtls-tunnel
 echo "toolchains: the libraries compile with Rust $version"

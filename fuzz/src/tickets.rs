@@ -64,7 +64,7 @@ static GENUINE: LazyLock<Genuine> = LazyLock::new(|| {
 pub fn seeds() -> Vec<Vec<u8>> {
     let genuine = &*GENUINE;
     let contents = open_ticket(&genuine.keys, &genuine.ticket).unwrap();
-    let key_file = include_bytes!("../../kemtls-cli/tests/fixtures/ticket-keys-v1.txt");
+    let key_file = include_bytes!("../../kemtls-tunnel/tests/fixtures/ticket-keys-v1.txt");
     let seeds: [(u8, &[u8]); 4] = [
         (CONTENTS, &contents),
         (TICKET, &genuine.ticket),
