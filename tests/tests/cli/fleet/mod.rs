@@ -7,6 +7,7 @@ mod durability;
 mod enrolment;
 mod limits;
 mod outside;
+mod rotation;
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
