@@ -11,7 +11,7 @@ use kem_certs::{CertificateInfo, Name, RevocationReason, Serial, format_time};
 use super::{CaKeys, Dir, Found, crl, find};
 use crate::console::{joined, note};
 use crate::layout::Issuer;
-use crate::store::{Locked, Proof, Revoked, Store};
+use crate::store::{Issued, Locked, Proof, Revoked, Store};
 use crate::terms::Lifetime;
 
 /// A connection outlives the certificate that it began with, and a tunnel cuts it only if a CRL
@@ -60,10 +60,9 @@ impl Revoke {
 
     /// Revokes the certificates that have this name, and voids the tokens for it.
     fn revoke_name(&self, store: &Store, name: &Name) -> Result<()> {
-        let (mut seen, mut found) = (HashSet::new(), Vec::new());
+        let (mut seen, mut found, mut damage) = (HashSet::new(), Vec::new(), None);
         let mut search = |store: &Store| {
-            for record in store.issued_since(&mut seen)? {
-                let record = record?;
+            for record in readable(store.issued_since(&mut seen)?, &mut damage) {
                 let info = CertificateInfo::of(&record.certificate)?;
                 if info.names.contains(name) {
                     found.push((record.issuer, info));
@@ -78,7 +77,7 @@ impl Revoke {
         let tokens = locked.void_tokens(name)?;
         let dir = store.dir().display();
         ensure!(
-            !found.is_empty() || tokens > 0,
+            !found.is_empty() || tokens > 0 || damage.is_some(),
             "{name} is no file, and no certificate of the CA in {dir} has it as its serial number or \
              name; see `ca-tool list --dir {dir} --all`"
         );
@@ -87,6 +86,9 @@ impl Revoke {
         }
         self.record_host(&locked, &mut found)?;
         drop(locked);
+        if let Some(error) = damage {
+            return Err(error.context(format!("a certificate for {name} may have been missed")));
+        }
         found.retain(|(_, info)| info.not_after >= UnixTime::now());
         if found.is_empty() {
             note!("{name} has no unexpired certificate");
@@ -195,18 +197,9 @@ impl Revoke {
         Ok(())
     }
 
-    fn follow(&self, leaf: &CertificateInfo, line: Option<Serial>) -> Result<()> {
-        let result = self.follow_key(leaf, line);
-        match result.context("cannot check other certificates for its key") {
-            Err(error) if !self.same_key => note!("warning: {error:#}"),
-            result => result?,
-        }
-        Ok(())
-    }
-
     /// Whoever has a leaked key can go on with any other certificate for it, and with any that it
     /// has vouched for. Finding those takes every record, so it is done without the lock.
-    fn follow_key(&self, leaf: &CertificateInfo, line: Option<Serial>) -> Result<()> {
+    fn follow(&self, leaf: &CertificateInfo, line: Option<Serial>) -> Result<()> {
         let store = self.dir.open()?;
         let mut related = Related {
             line,
@@ -219,11 +212,27 @@ impl Revoke {
             related.extend(store, leaf)?;
             self.record_host(store, &mut related.in_line)?;
         }
+        let result = self.follow_key(&store, locked.as_ref(), leaf, &related);
+        let result = result.and(related.damage.map_or(Ok(()), Err));
+        match result.context("cannot check other certificates for its key") {
+            Err(error) if !self.same_key => note!("warning: {error:#}"),
+            result => result?,
+        }
+        Ok(())
+    }
+
+    fn follow_key(
+        &self,
+        store: &Store,
+        locked: Option<&Locked>,
+        leaf: &CertificateInfo,
+        related: &Related,
+    ) -> Result<()> {
         let is_live = |info: &CertificateInfo| {
             anyhow::Ok(info.not_after >= UnixTime::now() && store.revoked(&info.serial)?.is_none())
         };
         for (issuer, info) in &related.same_key {
-            match &locked {
+            match locked {
                 _ if !is_live(info)? => {}
                 Some(store) if self.same_key => self.record(store, *issuer, info)?,
                 _ => note!(
@@ -271,13 +280,13 @@ struct Related {
     same_key: Vec<(Issuer, CertificateInfo)>,
     /// Those issued on a statement, with its signer.
     stated: Vec<(Option<Serial>, CertificateInfo)>,
+    damage: Option<anyhow::Error>,
 }
 
 impl Related {
     /// Reads the records that have been added since the last call.
     fn extend(&mut self, store: &Store, leaf: &CertificateInfo) -> Result<()> {
-        for record in store.issued_since(&mut self.seen)? {
-            let record = record?;
+        for record in readable(store.issued_since(&mut self.seen)?, &mut self.damage) {
             let info = CertificateInfo::of(&record.certificate)?;
             if self.line == Some(record.line(&info.serial)) && info.serial != leaf.serial {
                 self.in_line.push((record.issuer, info.clone()));
@@ -291,4 +300,12 @@ impl Related {
         }
         Ok(())
     }
+}
+
+/// One damaged record must not save a host from revocation. Its error is left in `damage`.
+fn readable(
+    records: impl Iterator<Item = Result<Issued>>,
+    damage: &mut Option<anyhow::Error>,
+) -> impl Iterator<Item = Issued> {
+    records.filter_map(|record| record.map_err(|error| *damage = Some(error)).ok())
 }

@@ -284,6 +284,25 @@ fn a_revoked_host_renews_under_none_of_its_certificates() {
 }
 
 #[test]
+fn a_damaged_record_saves_no_other_host_from_revocation() {
+    let site = Site::serving("");
+    site.write("ca/issued/00.json", "{");
+    for host in ["db", "web"] {
+        site.enroll(host, "");
+    }
+    site.write("first.pem", site.read("db.pem"));
+    site.renew("db", "--new-key").succeeded();
+    let by_file = site.run("ca-tool revoke --dir ca first.pem", "");
+    assert!(by_file.stderr.contains("00.json"), "{by_file:?}");
+    by_file.succeeded();
+    site.run("ca-tool revoke --dir ca web.example", "")
+        .failed(1, &["may have been missed", "00.json"]);
+    for host in ["db", "web"] {
+        site.renew(host, "").failed(1, &["has been revoked"]);
+    }
+}
+
+#[test]
 fn a_host_s_expired_certificates_stay_on_the_crl_for_its_open_connections() {
     let site = Site::serving("");
     let key = files::private_key(site.path("ca/intermediate.key")).unwrap();
