@@ -14,7 +14,7 @@ use super::remote::{Judge, Remote};
 use crate::console::{joined, note};
 use crate::est;
 use crate::output::{self, Batch, Prefix};
-use crate::terms::{CLOCK_SKEW, Lifetime};
+use crate::terms::{CLOCK_SKEW, Lifetime, time_at};
 
 type Certificate = CertificateDer<'static>;
 type Crl = CertificateRevocationListDer<'static>;
@@ -88,6 +88,8 @@ impl Trust {
         let session = remote.session(None, None, held.clone())?;
         let cas = est::parse_certificates(&session.get(est::CACERTS).await?)?;
         let served = est::parse_crls(&session.get(est::CRL).await?)?;
+        let issuers = trusted_cas(&remote.judge(Vec::new())?.roots, &cas)?;
+        let served = signed_by(&issuers, served)?;
         let interval = LONGEST_INTERVAL.min(shortest_lifetime(&served)? / 4);
 
         let crls = next_crls(&held, served)?;
@@ -101,8 +103,8 @@ impl Trust {
             // As a reload would: no signature is bad, and no CRL goes back.
             let with = |crls| builder().roots(roots.clone()).crls(crls).build();
             let (new, now) = (with(crls.clone())?, UnixTime::now());
-            new.check(&cas, now)?;
-            new.check_replaces(&with(held)?, &cas, now)?;
+            new.check(&issuers, now)?;
+            new.check_replaces(&with(held)?, &issuers, now)?;
             if update(path, est::crls_pem(&crls))? {
                 hook.note(Changed::Crl);
             }
@@ -122,6 +124,55 @@ impl Trust {
         }
         Ok(interval)
     }
+}
+
+/// Our roots, and the served CAs that lead to one of them, directly or through a cross-certificate.
+fn trusted_cas(roots: &Verifier, served: &[Certificate]) -> Result<Vec<Certificate>> {
+    let is_valid = |chain: &[_]| roots.verify(chain, None, None, UnixTime::now()).is_ok();
+    let (mut direct, mut others) = (Vec::new(), Vec::new());
+    for der in roots.roots().chain(served) {
+        if !CertificateInfo::of(der)?.is_ca || direct.contains(der) {
+            continue;
+        }
+        match is_valid(std::slice::from_ref(der)) {
+            true => direct.push(der.clone()),
+            false => others.push(der.clone()),
+        }
+    }
+    let is_cross = |der: &&Certificate| {
+        CertificateInfo::of(der).is_ok_and(|ca| ca.subject != ca.issuer && ca.path_len != Some(0))
+    };
+    let crosses: Vec<_> = direct.iter().filter(is_cross).collect();
+    others.retain(|der| (crosses.iter()).any(|&cross| is_valid(&[der.clone(), cross.clone()])));
+    Ok([direct, others].concat())
+}
+
+/// The CRLs that one of `cas` has signed. A forged one with a high number would keep out every
+/// genuine one after it, so the service's word on who may sign is not taken.
+fn signed_by(cas: &[Certificate], served: Vec<Crl>) -> Result<Vec<Crl>> {
+    let infos = cas.iter().map(|der| Ok((der, CertificateInfo::of(der)?)));
+    let infos: Vec<_> = infos.collect::<Result<_>>()?;
+    let mut crls = Vec::new();
+    for crl in served {
+        let info = CrlInfo::of(&crl)?;
+        // Whether a stale one will do is for the checks of the whole file to say.
+        let end = info.next_update.map_or(0, |end| end.as_secs());
+        let time = UnixTime::now().min(time_at(end.saturating_sub(1)));
+        let check = |ca: &Certificate| {
+            let verifier = builder().roots([ca.clone()]).crls([crl.clone()]);
+            verifier.build()?.check(&[], time)
+        };
+        let issuer = &info.issuer;
+        let named = infos.iter().filter(|(_, ca)| ca.subject == *issuer);
+        let Some(checked) = named.map(|(ca, _)| check(ca)).reduce(Result::or) else {
+            note!("warning: skipped the CRL of {issuer}, which leads to no trusted root");
+            continue;
+        };
+        checked.with_context(|| format!("the served CRL of {issuer} is of no use"))?;
+        crls.push(crl);
+    }
+    ensure!(!crls.is_empty(), "no CRL is from a trusted CA");
+    Ok(crls)
 }
 
 /// What is served, and those that we hold of other CAs until they expire: a reload refuses a file

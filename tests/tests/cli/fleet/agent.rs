@@ -193,6 +193,33 @@ fn the_agent_takes_no_older_crl_no_root_without_a_cross_signature_and_no_revoked
 }
 
 #[test]
+fn the_agent_takes_no_crl_on_the_word_of_a_ca_that_it_does_not_trust() {
+    let mut site = Site::serving("");
+    site.ok("ca-tool init --dir other --alg Ed25519 --no-intermediate");
+    site.enroll("db", "");
+    site.serve("--dir ca --beside other");
+    let pass = site.pass("--crl-out ca.crl");
+    assert!(pass.stderr.contains("skipped the CRL"), "{pass:?}");
+    assert_eq!(files::crls(site.path("ca.crl")).unwrap().len(), 2);
+    let held = site.read("ca.crl");
+
+    // A CA of the intermediate's name, with another key.
+    let real = files::certificates(site.path("ca/intermediate.pem")).unwrap();
+    let name = CertificateInfo::of(&real[0]).unwrap().subject;
+    let params = kem_certs::CaParams::new(&name[3..]);
+    let posing = kem_certs::Authority::root("Ed25519".parse().unwrap(), &params).unwrap();
+    let kind = kem_certs::DocumentKind::Certificate;
+    let certificate = kem_certs::Document::new(kind, posing.certificate().to_vec());
+    site.service = None;
+    site.write("other/root.pem", certificate.to_pem());
+    site.write("other/root.key", &*posing.key().to_pem());
+    site.serve("--dir ca --beside other");
+    site.pass("--crl-out ca.crl")
+        .failed(1, &[&format!("the served CRL of {name}")]);
+    assert_eq!(site.read("ca.crl"), held);
+}
+
+#[test]
 fn the_service_renews_its_own_files_and_lets_a_new_intermediate_wait_for_its_crl() {
     let mut site = Site::serving("--valid-for 1h");
     site.enroll("db", "");
@@ -311,6 +338,7 @@ fn release_only_each_ca_is_served_under_its_own_passphrase() {
     site.serve(&format!("{flags} --beside-passphrase-file other"));
     site.ok("ca-tool intermediate --dir ca --passphrase-file fixtures/README.md");
     site.enroll("db", "");
-    site.pass("--crl-out ca.crl").succeeded();
+    site.pass("--cacert new/root.pem --crl-out ca.crl")
+        .succeeded();
     assert_eq!(files::crls(site.path("ca.crl")).unwrap().len(), 5);
 }
