@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
+use kem_certs::Serial;
 use lru::LruCache;
 use tokio::task::JoinHandle;
 
@@ -42,6 +43,9 @@ pub(super) struct Limits {
     /// The same for one address
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = count())]
     max_rate_per_address: u32,
+    /// The most renewals of one host in its certificate's lifetime. That many may come at once
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = count())]
+    max_renewals: u32,
 }
 
 fn count() -> clap::builder::RangedI64ValueParser<u32> {
@@ -81,6 +85,36 @@ impl Rates {
         self.by_address.put(address, own);
         self.all = all;
         Ok(())
+    }
+}
+
+/// For each line of renewals, the time since `start` up to which its allowance is used. Without
+/// this, a host could take so many certificates that no CRL has room to revoke them.
+pub(super) struct Renewals {
+    start: Instant,
+    by_line: LruCache<Serial, Duration>,
+    most: u32,
+}
+
+impl Renewals {
+    pub(super) fn new(limits: &Limits) -> Self {
+        Self {
+            start: Instant::now(),
+            by_line: LruCache::new(ADDRESSES),
+            most: limits.max_renewals,
+        }
+    }
+
+    /// Counts a renewal.
+    pub(super) fn admits(&mut self, line: Serial, lifetime: Duration) -> bool {
+        let now = self.start.elapsed();
+        let used = self.by_line.get_or_insert_mut(line, || now);
+        let ahead = (used.saturating_sub(now)).saturating_add(lifetime / self.most);
+        let fits = ahead <= lifetime;
+        if fits {
+            *used = now.saturating_add(ahead);
+        }
+        fits
     }
 }
 
@@ -195,6 +229,7 @@ mod tests {
             max_connections_per_address: 1,
             max_rate: 5,
             max_rate_per_address: 2,
+            max_renewals: 1,
         });
         let start = Instant::now();
         let mut taken = |peer: &str, seconds| {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use kem_certs::enroll::{Challenge, Request};
 use kem_certs::pki_types::{CertificateDer, UnixTime};
-use kem_certs::{CertificateInfo, Name, format_time};
+use kem_certs::{CertificateInfo, Name, Serial, format_time};
 
 use super::office::Office;
 use crate::commands::gate::{self, Refused};
@@ -43,6 +43,22 @@ impl fmt::Display for BadToken {
 }
 
 impl std::error::Error for BadToken {}
+
+/// A host that is at the limit of `--max-renewals`.
+#[derive(Debug)]
+pub(super) struct TooOften(Serial);
+
+impl fmt::Display for TooOften {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the host of certificate {} is at the limit of --max-renewals; try later",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for TooOften {}
 
 /// What a caller is entitled to.
 struct Grant {
@@ -101,9 +117,14 @@ pub(super) fn issue(
         if let Some(serial) = &signer {
             gate::check_signer(&stores[*index], serial, grant.profile.purposes())?;
         }
+        let line = record.line(&info.serial);
+        ensure!(
+            (office.renewals).admits(line.clone(), grant.lifetime.duration()),
+            TooOften(info.serial.clone())
+        );
         subject = subject
             .stated_by(signer.filter(|_| *index == 0))
-            .in_line(Some(record.line(&info.serial)));
+            .in_line(Some(line));
     }
     let order = Order {
         subject,

@@ -22,7 +22,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
-use self::admission::{Limits, Rates};
+use self::admission::{Limits, Rates, Renewals};
 use self::office::{Ca, Office, Terms};
 use self::upkeep::Published;
 use super::crl::RootCrlDays;
@@ -125,7 +125,7 @@ impl Serve {
             crl_lifetime: self.crl_valid_for,
             root_crl: self.root_crl,
         };
-        let (office, published) = Office::open(cas, terms)?;
+        let (office, published) = Office::open(cas, terms, Renewals::new(&self.limits))?;
         Ok(Service {
             dirs,
             office: Arc::new(office.into()),

@@ -8,6 +8,7 @@ use kem_certs::Name;
 use kem_certs::pki_types::{CertificateDer, UnixTime};
 use tokio::sync::watch;
 
+use super::admission::Renewals;
 use super::upkeep::{Published, Upkeep};
 use crate::commands::CaKeys;
 use crate::commands::crl::RootCrlDays;
@@ -22,6 +23,7 @@ pub(super) struct Office {
     terms: Terms,
     upkeep: Upkeep,
     published: watch::Sender<Arc<Published>>,
+    pub(super) renewals: Renewals,
 }
 
 pub(super) struct Terms {
@@ -42,6 +44,7 @@ impl Office {
     pub(super) fn open(
         mut cas: Vec<Ca>,
         terms: Terms,
+        renewals: Renewals,
     ) -> Result<(Self, watch::Receiver<Arc<Published>>)> {
         let upkeep = Upkeep::start(&mut cas, &terms)?;
         (cas.iter_mut()).for_each(|ca| ca.keys.passphrases.stop_asking());
@@ -51,6 +54,7 @@ impl Office {
             terms,
             upkeep,
             published,
+            renewals,
         };
         Ok((office, receiver))
     }

@@ -21,7 +21,7 @@ use tokio::time::timeout;
 
 use super::Service;
 use super::admission::{MAX_BODY_LEN, STEP_TIME};
-use super::desk::{self, BadToken, Caller};
+use super::desk::{self, BadToken, Caller, TooOften};
 use crate::commands::gate::Refused;
 use crate::console::{joined, note};
 use crate::est::{self, Submission};
@@ -236,6 +236,8 @@ fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
         Some(*status)
     } else if error.is::<BadToken>() {
         Some(StatusCode::UNAUTHORIZED)
+    } else if error.is::<TooOften>() {
+        Some(StatusCode::TOO_MANY_REQUESTS)
     } else {
         (is_forbidden || error.is::<Refused>()).then_some(StatusCode::FORBIDDEN)
     }

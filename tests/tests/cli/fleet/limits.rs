@@ -130,6 +130,19 @@ fn an_address_that_asks_too_often_is_told_to_wait_and_others_are_served() {
 }
 
 #[test]
+fn a_host_that_renews_without_end_is_stopped_whatever_its_key_and_others_are_served() {
+    let site = Site::serving("--max-renewals 2");
+    site.enroll("db", "");
+    for _ in 0..2 {
+        site.renew("db", "--new-key").succeeded();
+    }
+    site.renew("db", "").failed(1, &["--max-renewals", "429"]);
+    assert_eq!(site.records("db.example").len(), 3);
+    site.enroll("web", "");
+    site.renew("web", "").succeeded();
+}
+
+#[test]
 fn a_log_that_nobody_reads_holds_up_no_host_and_no_exit() {
     let mut site = Site::serving("--max-rate-per-address 100000 --max-rate 100000");
     let stalled = site.service().stall_stderr();
