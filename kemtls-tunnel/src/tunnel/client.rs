@@ -42,10 +42,10 @@ impl Client {
     }
 
     /// Nothing has been read from `plain` yet, so a failed handshake too leads to the next target.
-    pub(super) async fn open(
-        &self,
+    pub(super) async fn open<'a>(
+        &'a self,
         plain: Socket,
-        opening: &mut Opening<'_>,
+        opening: &mut Opening<'a>,
     ) -> Result<(Stream<Socket>, Socket), Failed> {
         let (first, last) = self.targets.in_order();
         for target in first {
@@ -58,10 +58,10 @@ impl Client {
         Ok((self.try_target(last, opening).await?, plain))
     }
 
-    async fn try_target(
-        &self,
-        target: &Target,
-        opening: &mut Opening<'_>,
+    async fn try_target<'a>(
+        &'a self,
+        target: &'a Target,
+        opening: &mut Opening<'a>,
     ) -> Result<Stream<Socket>, Failed> {
         let result = self.reach(&target.address, opening).await;
         let error = result.as_ref().err().map(|(_, error)| error);
@@ -70,10 +70,10 @@ impl Client {
         result
     }
 
-    async fn reach(
-        &self,
-        target: &Address,
-        opening: &mut Opening<'_>,
+    async fn reach<'a>(
+        &'a self,
+        target: &'a Address,
+        opening: &mut Opening<'a>,
     ) -> Result<Stream<Socket>, Failed> {
         let name = match (&self.server_name, target) {
             (Some(name), _) => name,

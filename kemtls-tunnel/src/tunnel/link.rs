@@ -57,47 +57,38 @@ impl Link {
     }
 
     pub(super) fn spawn(mut self, accepted: Socket) {
-        // What is boxed is needed only for a while, and would otherwise add to each open connection.
+        // Each box keeps something out of the task, whose memory lasts as long as the connection.
+        let accepted = Box::new(accepted);
         tokio::spawn(async move {
             let Some(mut open) = Box::pin(self.open(accepted)).await else {
                 return;
             };
             if self.carry(&mut open).await {
-                let Open {
-                    mut protected,
-                    plain,
-                    ..
-                } = *open;
-                drop(plain);
-                Box::pin(async move { protected.deny().await }).await;
+                drop(open.plain);
+                open.protected.deny().await;
             }
         });
     }
 
-    async fn open(&mut self, accepted: Socket) -> Option<Box<Open>> {
+    async fn open(&mut self, accepted: Box<Socket>) -> Option<Open> {
         // A reload from here on is seen before the first byte is relayed.
         let end = self.ends.borrow_and_update().clone();
         let mut opening = Opening::new(self, &end);
         let opened = match &end.role {
-            Role::Server(server) => server.open(accepted, &mut opening).await,
-            Role::Client(client) => client.open(accepted, &mut opening).await,
+            Role::Server(server) => server.open(*accepted, &mut opening).await,
+            Role::Client(client) => client.open(*accepted, &mut opening).await,
         };
         let (protected, plain) = opened
             .inspect_err(|failed| opening.record_failure(failed))
             .ok()?;
         protected.get_ref().keep_alive();
         plain.keep_alive();
-        let sockets = &end.settings.sockets;
-        let timeouts = Timeouts {
-            idle: sockets.idle_timeout,
-            close: sockets.close_timeout,
-            age: sockets.max_connection_age,
-        };
-        Some(Box::new(Open {
+        let timeouts = Timeouts::of(&end.settings.sockets);
+        Some(Open {
             protected,
             plain,
             timeouts,
-        }))
+        })
     }
 
     /// Relays, and logs the end. Tells whether a reload has turned the client away.
@@ -105,7 +96,7 @@ impl Link {
         let mut relay = Relay::new(
             &mut open.protected,
             &mut open.plain,
-            open.timeouts,
+            &open.timeouts,
             &self.metrics,
         );
         let mut is_denied = false;

@@ -21,12 +21,12 @@ pub(super) struct Opening<'a> {
     pub(super) link: &'a mut Link,
     pub(super) end: &'a End,
     /// What is known of it, for the log.
-    pub(super) facts: Facts,
+    pub(super) facts: Facts<'a>,
 }
 
 #[derive(Default)]
-pub(super) struct Facts {
-    target: Option<Address>,
+pub(super) struct Facts<'a> {
+    target: Option<&'a Address>,
     server_name: Option<String>,
     leaf: Option<Leaf>,
     /// Whether the peer has proved that the leaf is its own.
@@ -42,7 +42,7 @@ macro_rules! log {
         $level!(
             peer = %$opening.link.peer,
             listener = %$opening.end.settings.listen,
-            target_address = facts.target.as_ref().map(tracing::field::display),
+            target_address = facts.target.map(tracing::field::display),
             server_name = facts.server_name.as_deref(),
             peer_serial = leaf.map(|leaf| &*leaf.serial),
             peer_issuer = leaf.map(|leaf| &*leaf.issuer),
@@ -62,8 +62,8 @@ impl<'a> Opening<'a> {
         witness.watch(options)
     }
 
-    pub(super) async fn connect(&mut self, target: &Address) -> Result<Socket, Failed> {
-        self.facts.target = Some(target.clone());
+    pub(super) async fn connect(&mut self, target: &'a Address) -> Result<Socket, Failed> {
+        self.facts.target = Some(target);
         let connected = target
             .connect(self.end.settings.sockets.connect_timeout)
             .await;
@@ -135,12 +135,20 @@ impl<'a> Opening<'a> {
 
     fn learn(&mut self, connection: &Connection, witness: &Witness) {
         let (summary, peer) = (connection.summary(), connection.peer());
+        let is_client = connection.side() == Side::Client;
+        // A client that logs no success has nothing left to fail.
+        if is_client
+            && peer.is_some()
+            && connection.error().is_none()
+            && !tracing::enabled!(Level::INFO)
+        {
+            return;
+        }
         self.facts.server_name = summary.server_name().map(|name| name.to_str().into());
         self.facts.mismatch = summary.mismatch().map(String::from);
         self.facts.is_verified = peer.is_some();
-        // A stored key or a ticket has a leaf too. A client that logs no success has no use for it.
-        let is_wanted = connection.side() == Side::Server || tracing::enabled!(Level::INFO);
-        let stored = || Leaf::of(peer.filter(|_| is_wanted)?.chain());
+        // A stored key or a ticket has a leaf too.
+        let stored = || Leaf::of(peer?.chain());
         self.facts.leaf = witness.leaf().cloned().or_else(stored);
     }
 

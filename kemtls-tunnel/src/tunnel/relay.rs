@@ -17,6 +17,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::link::Dismissal;
 use super::metrics::Metrics;
+use super::settings::Sockets;
 use super::socket::Socket;
 
 const CHUNK_LEN: usize = 64 << 10;
@@ -31,7 +32,7 @@ const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 pub(super) struct Relay<'a> {
     protected: &'a mut Stream<Socket>,
     plain: &'a mut Socket,
-    timeouts: Timeouts,
+    timeouts: &'a Timeouts,
     metrics: &'a Metrics,
     /// From the plaintext side to the protected one.
     outward: Flow,
@@ -49,13 +50,12 @@ pub(super) struct Relay<'a> {
     pub(super) received_bytes: u64,
 }
 
-/// How long data may stand still, and how long the whole may last. Zero is no limit.
-#[derive(Clone, Copy)]
+/// How long data may stand still, and how long the whole may last.
 pub(super) struct Timeouts {
-    pub(super) idle: Duration,
+    idle: Duration,
     /// Once a side has closed, or was cut.
-    pub(super) close: Duration,
-    pub(super) age: Duration,
+    close: Duration,
+    age: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,23 +72,32 @@ enum Cut {
     Write(io::Error),
 }
 
-impl<'a> Relay<'a> {
-    pub(super) fn new(
-        protected: &'a mut Stream<Socket>,
-        plain: &'a mut Socket,
-        timeouts: Timeouts,
-        metrics: &'a Metrics,
-    ) -> Self {
+impl Timeouts {
+    pub(super) fn of(settings: &Sockets) -> Self {
         let limit = |timeout: Duration| match timeout {
             Duration::ZERO => FOR_EVER,
             timeout => timeout.min(FOR_EVER),
         };
-        let [idle, close, age] = [timeouts.idle, timeouts.close, timeouts.age].map(limit);
+        Self {
+            idle: limit(settings.idle_timeout),
+            close: limit(settings.close_timeout),
+            age: limit(settings.max_connection_age),
+        }
+    }
+}
+
+impl<'a> Relay<'a> {
+    pub(super) fn new(
+        protected: &'a mut Stream<Socket>,
+        plain: &'a mut Socket,
+        timeouts: &'a Timeouts,
+        metrics: &'a Metrics,
+    ) -> Self {
         let now = Instant::now();
         Self {
             protected,
             plain,
-            timeouts: Timeouts { idle, close, age },
+            timeouts,
             metrics,
             outward: Flow::Reading,
             inward: Flow::Reading,
@@ -218,7 +227,7 @@ impl<'a> Relay<'a> {
     /// Data that has left us can lie in buffers further on, where we cannot see it being read. So
     /// it counts as moving for as long as the slowest reader that we put up with would need.
     fn read_by(&self, earlier_data: Instant, len: usize) -> Instant {
-        let Timeouts { idle, close, .. } = self.timeouts;
+        let Timeouts { idle, close, .. } = *self.timeouts;
         let period = idle.min(close).min(LONGEST_PERIOD);
         let time_for = |len: usize| period * len as u32 / LEAST_READ_IN_PERIOD;
         let now = Instant::now();

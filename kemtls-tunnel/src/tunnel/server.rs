@@ -62,10 +62,10 @@ impl Server {
         Ok((server, files))
     }
 
-    pub(super) async fn open(
-        &self,
+    pub(super) async fn open<'a>(
+        &'a self,
         mut socket: Socket,
-        opening: &mut Opening<'_>,
+        opening: &mut Opening<'a>,
     ) -> Result<(Stream<Socket>, Socket), Failed> {
         let (started, timeout) = (
             Instant::now(),
@@ -168,7 +168,7 @@ impl Server {
 }
 
 impl Route {
-    async fn connect(&self, opening: &mut Opening<'_>) -> Result<Socket, Failed> {
+    async fn connect<'a>(&'a self, opening: &mut Opening<'a>) -> Result<Socket, Failed> {
         let (first, last) = self.targets.in_order();
         for target in first {
             match try_target(target, opening).await {
@@ -180,7 +180,7 @@ impl Route {
     }
 }
 
-async fn try_target(target: &Target, opening: &mut Opening<'_>) -> Result<Socket, Failed> {
+async fn try_target<'a>(target: &'a Target, opening: &mut Opening<'a>) -> Result<Socket, Failed> {
     let result = opening.connect(&target.address).await;
     target.note(result.as_ref().err().map(|(_, error)| error));
     result

@@ -29,6 +29,9 @@ impl Targets {
 
     /// Those to try first, and the last resort.
     pub(super) fn in_order(&self) -> (Vec<&Target>, &Target) {
+        if let [only] = &self.0[..] {
+            return (Vec::new(), only);
+        }
         let mut order = Vec::from_iter(&self.0);
         order.sort_by_cached_key(|target| target.is_resting());
         let last = order.pop().expect("the settings were checked");
