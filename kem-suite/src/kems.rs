@@ -17,6 +17,8 @@ pub(crate) mod liboqs;
 pub(crate) mod mlkem;
 #[cfg(not(target_os = "none"))]
 pub(crate) mod sntrup;
+#[cfg(not(target_os = "none"))]
+mod spare;
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;

@@ -10,6 +10,7 @@ use mlkem_avx512::{
 
 use super::{
     Encapsulate, Ephemeral, EphemeralKey, LongTerm, LongTermKey, PreparedKey, deliver, peer_error,
+    spare,
 };
 use crate::backend::chosen_backend;
 use crate::entropy::{draw, with_seeds};
@@ -126,8 +127,9 @@ macro_rules! ephemeral {
     (<$($parameter:ident: $bound:ident),+> $kem:ty, $key:ty) => {
         impl<$($parameter: $bound),+> Ephemeral for $kem {
             fn generate(&self, entropy: &mut dyn Entropy) -> Result<Box<dyn EphemeralKey>, Error> {
-                let key = <$key>::from_seed(chosen_backend()?, &*draw(entropy)?);
-                Ok(Box::new(Some(key)))
+                let mut slot = spare::take();
+                *slot = Some(<$key>::from_seed(chosen_backend()?, &*draw(entropy)?));
+                Ok(slot)
             }
 
             fn batch_size(&self) -> usize {
@@ -143,7 +145,7 @@ macro_rules! ephemeral {
                     return Ok(Vec::new());
                 }
                 let backend = chosen_backend()?;
-                let mut boxes: [_; BATCH] = std::array::from_fn(|_| Box::new(None));
+                let mut boxes: [_; BATCH] = std::array::from_fn(|_| spare::take());
                 let slots = boxes.each_mut().map(|slot| &mut **slot);
                 with_seeds(entropy, |seeds| <$key>::from_seeds_in_place(slots, backend, seeds))?;
                 Ok(boxes.map(|key| key as _).into())
@@ -160,7 +162,9 @@ macro_rules! ephemeral {
                 ciphertext: &[u8],
                 secret: &mut [u8],
             ) -> Result<(), Error> {
-                deliver(&<$key>::decapsulate_in_place(&mut self, ciphertext), secret)
+                let result = deliver(&<$key>::decapsulate_in_place(&mut self, ciphertext), secret);
+                spare::keep(self);
+                result
             }
         }
     };
