@@ -88,7 +88,9 @@ impl Client {
             started.map_err(|error| (Stage::Handshake, error))
         });
         let mut stream = started.inspect_err(|(_, error)| end.reporter.record_unstarted(error))?;
-        opening.handshake(&mut stream, witness, |_| Ok(())).await?;
+        opening
+            .handshake(&mut stream, witness, |_, _| Ok(()))
+            .await?;
         Ok(stream)
     }
 }

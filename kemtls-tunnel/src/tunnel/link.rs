@@ -12,6 +12,7 @@ use super::metrics::{Metrics, Stage};
 use super::opening::Opening;
 use super::plan::{End, Role};
 use super::relay::{Relay, Timeouts};
+use super::settings::Route;
 use super::socket::{Peer, Socket};
 use crate::shared::failure::{Failure, protocol_error};
 use crate::shared::gate::Pass;
@@ -21,6 +22,8 @@ pub(super) struct Link {
     pub(super) peer: Peer,
     pub(super) pass: Pass,
     pub(super) metrics: Arc<Metrics>,
+    /// The one that let it in, at a server.
+    pub(super) route: Option<Arc<Route>>,
     /// The settings in force for its listener. Holding on to older ones would keep their keys.
     ends: Receiver<Arc<End>>,
 }
@@ -52,8 +55,15 @@ impl Link {
             peer,
             pass,
             metrics,
+            route: None,
             ends,
         }
+    }
+
+    /// What a reload has put in force since the link was opened.
+    pub(super) fn newer_end(&self) -> Option<Arc<End>> {
+        let end = self.ends.borrow();
+        end.has_changed().then(|| end.clone())
     }
 
     pub(super) fn spawn(mut self, accepted: Socket) {
@@ -107,10 +117,10 @@ impl Link {
                 result = relay.run() => break result,
             };
             let end = self.ends.borrow_and_update().clone();
-            let verdict = match (changed, end.role.as_server()) {
+            let verdict = match (changed, end.role.as_server().zip(self.route.as_ref())) {
                 (Err(_), _) => Err("its listener is gone, and the time to drain is over".into()),
-                (Ok(()), Some(server)) => {
-                    let verdict = server.still_admits(relay.connection(), &end.files);
+                (Ok(()), Some((server, route))) => {
+                    let verdict = server.still_admits(relay.connection(), route, &end.files);
                     is_denied = verdict.is_err();
                     verdict
                 }

@@ -86,14 +86,14 @@ impl<'a> Opening<'a> {
         &mut self,
         stream: &mut Stream<Socket>,
         witness: Witness,
-        admit: impl FnOnce(&Connection) -> Result<T, &'static str>,
+        admit: impl FnOnce(&Connection, &Link) -> Result<T, String>,
     ) -> Result<T, Failed> {
         let (started, header_len) = (Instant::now(), stream.get_ref().bytes_read());
         let confirmed = self.link.pass.unless_evicted(stream.confirmed()).await;
         self.learn(stream.connection(), &witness);
-        let mut result = match confirmed.map(|()| admit(stream.connection())) {
+        let mut result = match confirmed.map(|()| admit(stream.connection(), self.link)) {
             Ok(Ok(admitted)) => Ok(admitted),
-            Ok(Err(cause)) => Err(self.deny(stream, cause).await),
+            Ok(Err(cause)) => Err(self.deny(stream, &cause).await),
             Err(error) => Err(error),
         };
         let connection = stream.connection();

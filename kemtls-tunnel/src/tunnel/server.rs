@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Instant;
 
 use kem_certs::pki_types::ServerName;
@@ -10,7 +11,7 @@ use kemtls_tokio::{Acceptor, Stream};
 use tokio::io::AsyncWriteExt;
 use tracing::warn;
 
-use super::link::has_left;
+use super::link::{Link, has_left};
 use super::metrics::Stage;
 use super::opening::{Failed, Opening};
 use super::socket::{Peer, Socket};
@@ -32,7 +33,7 @@ pub(super) struct Server {
 }
 
 struct Route {
-    settings: settings::Route,
+    settings: Arc<settings::Route>,
     targets: Targets,
 }
 
@@ -45,7 +46,7 @@ impl Server {
         let previous = previous.map(|previous| (&previous.keys, end.old_key_grace));
         let (builder, keys, files) = end.server.load(common, previous)?;
         let mut routes = HashMap::new();
-        for settings in end.routes.iter().cloned() {
+        for settings in end.routes.iter().cloned().map(Arc::new) {
             let name = settings.name.clone().unwrap_or(THE_REST.into());
             if ServerName::try_from(&*name).is_ok_and(|name| !files.serves(&name)) {
                 warn!("no certificate of ours is for the route {name}");
@@ -76,8 +77,18 @@ impl Server {
         let (acceptor, witness) = (self.acceptor.clone(), Witness::default());
         let acceptor = acceptor.timeout(timeout.saturating_sub(started.elapsed()));
         let mut stream = acceptor.start(socket, opening.options(&witness));
-        let admit = |connection: &Connection| self.admit(connection);
+        let admit = |connection: &Connection, link: &Link| {
+            let route = self.admit(connection)?;
+            // The target must not even hear of a client that a reload has turned away meanwhile.
+            if let Some(end) = link.newer_end()
+                && let Some(server) = end.role.as_server()
+            {
+                server.still_admits(connection, &route.settings, &end.files)?;
+            }
+            Ok(route)
+        };
         let route = opening.handshake(&mut stream, witness, admit).await?;
+        opening.link.route = Some(route.settings.clone());
         let name = route.settings.name.as_deref().unwrap_or(THE_REST);
         opening.link.metrics.record_route(name);
 
@@ -97,13 +108,20 @@ impl Server {
         Ok((stream, target))
     }
 
-    /// For a client that earlier settings let in.
+    /// For a client that the route `first` of earlier settings let in.
     pub(super) fn still_admits(
         &self,
         connection: &Connection,
+        first: &settings::Route,
         files: &FileSet,
     ) -> Result<(), String> {
-        self.admit(connection)?;
+        let route = self.admit(connection)?;
+        // The name may have fallen to a laxer route, which has no say over the old one's targets.
+        if route.settings.name != first.name && !route.has_targets_of(first) {
+            let same = self.routes.get(first.name.as_deref().unwrap_or(THE_REST));
+            let same = same.ok_or("the route that let this client in is gone")?;
+            same.admit(connection)?;
+        }
         (connection.peer()).map_or(Ok(()), |client| files.still_trusts(client.chain()))
     }
 
@@ -112,18 +130,7 @@ impl Server {
     fn admit(&self, connection: &Connection) -> Result<&Route, &'static str> {
         let route = self.route(connection.summary().server_name());
         let route = route.ok_or("no route is for the name that this client asks for")?;
-        let client = connection.peer();
-        if client.is_none() && !route.settings.allow_anonymous {
-            return Err("this client has no certificate, and its route requires one");
-        }
-        let Some(rules) = &route.settings.allow else {
-            return Ok(route);
-        };
-        let names = client.map(PeerIdentity::names).unwrap_or_default();
-        match (rules.iter()).any(|rule| names.iter().any(|name| rule.matches(name))) {
-            true => Ok(route),
-            false => Err("no --allow-dns or --allow-uri names this client, nor does another rule"),
-        }
+        route.admit(connection).map(|()| route)
     }
 
     /// The exact name goes first, and then a wildcard for its first label.
@@ -168,6 +175,26 @@ impl Server {
 }
 
 impl Route {
+    fn admit(&self, connection: &Connection) -> Result<(), &'static str> {
+        let client = connection.peer();
+        if client.is_none() && !self.settings.allow_anonymous {
+            return Err("this client has no certificate, and its route requires one");
+        }
+        let Some(rules) = &self.settings.allow else {
+            return Ok(());
+        };
+        let names = client.map(PeerIdentity::names).unwrap_or_default();
+        match (rules.iter()).any(|rule| names.iter().any(|name| rule.matches(name))) {
+            true => Ok(()),
+            false => Err("no --allow-dns or --allow-uri names this client, nor does another rule"),
+        }
+    }
+
+    fn has_targets_of(&self, other: &settings::Route) -> bool {
+        let own = Vec::from_iter(self.settings.target.iter().map(ToString::to_string));
+        (other.target.iter()).all(|target| own.contains(&target.to_string()))
+    }
+
     async fn connect<'a>(&'a self, opening: &mut Opening<'a>) -> Result<Socket, Failed> {
         let (first, last) = self.targets.in_order();
         for target in first {

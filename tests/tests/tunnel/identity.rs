@@ -1,6 +1,8 @@
 //! Who the client is: patterns for it, telling the service, and cutting it off later.
 
-use std::io::Read;
+use std::io::{self, Read};
+use std::net::TcpStream;
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use kem_certs::{CertificateInfo, CrlParams, Purpose, Revocation, RevocationReason, files};
@@ -63,7 +65,7 @@ fn the_service_is_told_who_the_client_is_in_every_mode() {
         let (mut application, service) = (client.connect(), accept(&target));
         let tlvs = read_tlvs(&service);
         // By the time of this answer, the ticket has come.
-        std::io::Write::write_all(&mut &service, b"hi").unwrap();
+        io::Write::write_all(&mut &service, b"hi").unwrap();
         expect(&mut application, "hi");
         tlvs
     };
@@ -149,6 +151,35 @@ fn a_reload_cuts_the_revoked_and_the_no_longer_allowed_and_no_others() {
         .for_each(|mut socket| ping(&mut socket).unwrap());
     assert_eq!(server.metric("failures_total", "withdrawn"), 4);
     clients.wait_for_metric("failures_total", "access_denied", 4);
+}
+
+#[test]
+fn a_client_that_is_revoked_during_its_handshake_never_reaches_the_target() {
+    let (scratch, (target, address)) = (Scratch::with_pki(), listener());
+    scratch.ok("ca-tool crl --dir ca --out ca.crl");
+    let patient = "--handshake-timeout 60";
+    let server = End::server(
+        &scratch,
+        address,
+        &format!("{MUTUAL} --crl ca.crl {patient}"),
+    );
+    let (middle, address) = listener();
+    let client = End::client(&scratch, address, &format!("{ROOTS} {CLIENT} {patient}"));
+    let (application, near, far) = (client.connect(), accept(&middle), server.connect());
+    let copy = |from: &TcpStream, to: &TcpStream| {
+        let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+        thread::spawn(move || io::copy(&mut from, &mut to));
+    };
+    copy(&near, &far);
+    // The server has answered under the old CRL, and the client has yet to hear that.
+    far.peek(&mut [0]).unwrap();
+    scratch.ok("ca-tool revoke --dir ca client.pem");
+    scratch.ok("ca-tool crl --dir ca --out ca.crl");
+    assert!(server.reload());
+    copy(&far, &near);
+    assert_reset(&application);
+    server.process.line_after("was revoked");
+    assert_nobody_came(&target);
 }
 
 #[test]

@@ -165,3 +165,29 @@ fn a_client_goes_past_a_server_that_is_down_or_not_to_be_trusted() {
         "{line}"
     );
 }
+
+#[test]
+fn a_route_that_takes_over_a_name_keeps_nobody_at_a_target_that_is_not_its_own() {
+    let (scratch, [private, public]) = (pki_for_routes(), [(); 2].map(|()| echo_server()));
+    let settings = |routes: &[(&str, _)]| {
+        let table =
+            |(name, target): &(_, _)| route_table(&format!("{name}.svc.example"), target, "");
+        format!(
+            "{SERVER_TABLE}target = '{public}'\n{}",
+            String::from_iter(routes.iter().map(table))
+        )
+    };
+    let server = End::run(&scratch, &settings(&[("db", private), ("merged", public)]));
+    let table = |name| client_table(&server.address, &format!("{name}.svc.example"), "client");
+    let client = End::run(&scratch, &["db", "merged", "split"].map(table).concat());
+    let [db, merged, split] = [0, 1, 2].map(|index| hold_open(&client.listener(index)));
+
+    write_settings(&scratch, &settings(&[("split", echo_server())]));
+    assert!(server.reload());
+    assert_reset(&db);
+    server
+        .process
+        .line_after("the route that let this client in is gone");
+    ping(&mut &merged).unwrap();
+    ping(&mut &split).unwrap();
+}
