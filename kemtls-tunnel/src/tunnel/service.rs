@@ -67,16 +67,21 @@ pub(super) async fn run(source: Source, inherited: Inherited) -> Result<(), Fail
         watch: Arc::new(Watch::new(source.file())),
         ports: Mutex::default(),
     });
-    let (watch, runtime) = (service.watch.clone(), Handle::current());
+    let (reader, runtime) = (service.clone(), Handle::current());
     let load = Reloadable::load(move |previous: Option<&Plan>| {
-        watch.begin_reading();
+        reader.watch.begin_reading();
         let settings = source.read()?;
-        watch.follow(settings.files());
+        reader.watch.follow(settings.files());
         if previous.is_none() {
             start_log(&settings.process);
         }
         settings.check()?;
-        runtime.block_on(Plan::load(settings, previous)?.bind(previous, &inherited))
+        let plan = Plan::load(settings, previous)?;
+        // A new address is our successor's, and we would take its Unix socket away.
+        if reader.ports().is_draining {
+            return Ok(plan);
+        }
+        runtime.block_on(plan.bind(previous, &inherited))
     });
     let plans = tokio::select! {
         plans = load => plans?,

@@ -92,6 +92,24 @@ fn a_successor_takes_over_a_unix_socket_and_the_status_page() {
     open();
 }
 
+#[test]
+fn a_reload_while_draining_leaves_a_new_listener_to_the_successor() {
+    let scratch = Scratch::with_pki();
+    let server = End::server(&scratch, echo_server(), ANONYMOUS);
+    let table = client_table(&server.address, "localhost", "client");
+    let first = format!("reuse-port = true\ndrain-timeout = 3600\n{table}");
+    let old = End::run(&scratch, &first);
+    let _lasting = hold_open(&old.address);
+    old.signal(Signal::TERM);
+    old.process.line_after("draining");
+    let added = table.replace("listen = 0", "listen = 'unix:added'");
+    let new = End::run(&scratch, &(first + &added));
+    new.listener(1);
+    old.signal(Signal::HUP);
+    old.process.line_after("reloaded");
+    ping(&mut UnixStream::connect(scratch.path("added")).unwrap()).unwrap();
+}
+
 /// As systemd does, a shell holds the sockets and starts the tunnel again once it has ended.
 fn activate(scratch: &Scratch, sockets: &[String], arguments: &str) -> Running {
     let once = format!(
