@@ -79,6 +79,16 @@ impl Address {
         matches!(self, Self::Tcp(HostPort { port: 0, .. }))
     }
 
+    /// The sockets that listening here takes, as text.
+    pub(super) fn sockets(&self) -> Vec<String> {
+        match self {
+            Self::Tcp(address) if address.is_localhost() => {
+                Vec::from(["127.0.0.1", "[::1]"].map(|host| format!("{host}:{}", address.port)))
+            }
+            _ => vec![self.to_string()],
+        }
+    }
+
     /// As far as the text shows.
     pub(super) fn takes_connections_to(&self, target: &Self) -> bool {
         let (Self::Tcp(listen), Self::Tcp(to)) = (self, target) else {

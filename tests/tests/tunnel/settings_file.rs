@@ -63,6 +63,29 @@ fn check_reads_everything_but_neither_listens_nor_makes_a_file() {
 }
 
 #[test]
+fn check_finds_the_ways_round_an_allow_list() {
+    let scratch = pki_for_routes();
+    let check = |settings: &str| {
+        write_settings(&scratch, settings);
+        scratch.run("kemtls tunnel run --config tunnel.toml --check", "")
+    };
+    let server = format!("{SERVER_TABLE}target = 'unix:db'\n");
+    let route = "[[server.route]]\nname = 'db.svc.example'\nallow-dns = 'client.example'\n";
+    let warning = check(&format!("{server}{route}")).stderr;
+    assert!(warning.contains("line 8: a client gets round"), "{warning}");
+    assert!(
+        !check(&format!("{server}allow-dns = []\n{route}"))
+            .stderr
+            .contains("gets round")
+    );
+
+    let on = |address| server.replace("listen = 0", &format!("listen = '{address}'"));
+    for twin in ["4433", "[::1]:4433"] {
+        check(&(on("localhost:4433") + &on(twin))).failed(1, &["line 8: there are two listeners"]);
+    }
+}
+
+#[test]
 fn the_example_in_the_manual_and_the_shipped_one_are_sound() {
     let scratch = Scratch::with_pki();
     scratch.ok("ca-tool crl --dir ca --out ca.crl");

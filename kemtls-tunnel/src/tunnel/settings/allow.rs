@@ -92,7 +92,8 @@ fn climbs(path: &str) -> bool {
     let path = path
         .to_ascii_lowercase()
         .replace("%2e", ".")
-        .replace("%2f", "/");
+        .replace("%2f", "/")
+        .replace("%5c", "/");
     path.split(['/', '\\', '?', '#'])
         .any(|segment| segment == "..")
 }
@@ -135,7 +136,8 @@ mod tests {
         assert_splits(
             Rule::uri_prefix("s://d/prod"),
             "s://d/prod s://d/prod/ s://d/prod/a/b s://d/prod/..a",
-            "s://d/production s://d s://d/Prod s://d/prod/../x s://d/prod/%2E%2e%2Fx s://d/prod?/",
+            "s://d/production s://d s://d/Prod s://d/prod/../x s://d/prod/%2E%2e%2Fx s://d/prod?/ \
+             s://d/prod/..%5Cx",
         );
         assert_splits(
             Rule::uri_prefix("s://d/prod/"),

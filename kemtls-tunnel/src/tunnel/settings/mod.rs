@@ -135,10 +135,12 @@ impl Settings {
     /// Refuses what is unsafe or senseless, as far as that shows without reading any file.
     pub(super) fn check(&self) -> Result<(), Failure> {
         let status = self.process.status.clone().map(Address::Tcp);
-        let mut taken = HashSet::<String>::from_iter(status.map(|status| status.to_string()));
+        let mut taken = HashSet::<String>::from_iter(status.iter().flat_map(Address::sockets));
         for listener in &self.listeners {
             let listen = &listener.listen;
-            if !listen.picks_its_port() && !taken.insert(listen.to_string()) {
+            // With reuse-port both would bind, and share the clients at random.
+            let is_free = listen.sockets().into_iter().all(|it| taken.insert(it));
+            if !listen.picks_its_port() && !is_free {
                 let twice = Failure::usage(format_args!("there are two listeners on {listen}"));
                 return Err(listener.origin.blame(twice));
             }
@@ -177,6 +179,23 @@ impl Server {
             );
         }
     }
+
+    /// A client picks its route, so a list guards only a target that no route without one has. A
+    /// service that is told who the client is can judge for itself.
+    fn warn_of_ways_round(&self) {
+        let is_open = |route: &&Route| route.allow.is_none() && !route.send_proxy_identity;
+        let open = self.routes.iter().filter(is_open).flat_map(|it| &it.target);
+        let mut open = HashSet::<String>::from_iter(open.map(Address::to_string));
+        for route in self.routes.iter().filter(|route| route.allow.is_some()) {
+            for target in (route.target.iter()).filter(|it| open.remove(&it.to_string())) {
+                let problem = Failure::new(format_args!(
+                    "a client gets round this allow-list by asking for another name, since \
+                     [[server]] or another route has the target {target} and no list"
+                ));
+                warn!("{}", route.origin.blame(problem));
+            }
+        }
+    }
 }
 
 impl Listener {
@@ -193,6 +212,7 @@ impl Listener {
                     return Err(blame(&self.origin, problem.into()));
                 }
                 server.warn_of_stars();
+                server.warn_of_ways_round();
                 let mut names = HashSet::new();
                 let has_anonymous = server.routes.iter().any(|route| route.allow_anonymous);
                 server.routes.iter().try_for_each(|route| {
