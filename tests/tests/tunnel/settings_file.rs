@@ -90,7 +90,7 @@ fn the_example_in_the_manual_and_the_shipped_one_are_sound() {
     let scratch = Scratch::with_pki();
     scratch.ok("ca-tool crl --dir ca --out ca.crl");
     scratch.write("root.pem", scratch.read("ca/root.pem"));
-    let page = include_str!("../../../docs/tunnel-file.md");
+    let page = include_str!("../../../docs/deployment.md");
     let example = page
         .split("```toml\n")
         .nth(1)
