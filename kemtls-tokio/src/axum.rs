@@ -184,6 +184,15 @@ pub struct ClientInfo {
 }
 
 impl ClientInfo {
+    pub(crate) fn new(stream: &Stream<TcpStream>, address: SocketAddr) -> Self {
+        let connection = stream.connection();
+        Self {
+            address,
+            identity: connection.peer().cloned(),
+            summary: connection.summary().clone(),
+        }
+    }
+
     /// The client's address.
     pub fn address(&self) -> SocketAddr {
         self.address
@@ -202,11 +211,6 @@ impl ClientInfo {
 
 impl Connected<IncomingStream<'_, Listener>> for ClientInfo {
     fn connect_info(stream: IncomingStream<'_, Listener>) -> Self {
-        let connection = stream.io().connection();
-        Self {
-            address: *stream.remote_addr(),
-            identity: connection.peer().cloned(),
-            summary: connection.summary().clone(),
-        }
+        Self::new(stream.io(), *stream.remote_addr())
     }
 }

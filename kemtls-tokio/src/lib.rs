@@ -40,6 +40,7 @@
 //!
 //! - `hyper`: the module `hyper`, with a connector for the client of hyper 1 and hyper-util 0.1.
 //! - `axum`: the module `axum`, with a listener for axum 0.8 that tells handlers who the client is.
+//! - `tonic`: both of those, and the module `tonic`, for gRPC with tonic 0.14.
 //!
 //! These features stay with those versions. An incompatible one gets a feature of its own.
 
@@ -51,6 +52,8 @@ mod endpoint;
 #[cfg(feature = "hyper")]
 pub mod hyper;
 mod stream;
+#[cfg(feature = "tonic")]
+pub mod tonic;
 mod wakers;
 
 pub use endpoint::{Acceptor, Connector};

@@ -1,5 +1,7 @@
 //! The hyper connector against the axum listener.
 
+mod grpc;
+
 use std::error::Error;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
