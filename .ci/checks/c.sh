@@ -176,5 +176,7 @@ while read -r line; do
     fi
 done < <(blocks sh)
 [[ $(tail -n 2 ../printed.log) == $'hello\nhello' ]]
+cc hello.c -o hello "${cflags[@]}" "${libs[@]}"
+fails 1 'certificate is not valid' faketime 1960-01-01 ./hello
 stop || true
-echo "c: docs/c.md works, shared and static"
+echo "c: docs/c.md works, shared and static, and a clock before 1970 is no panic"

@@ -18,7 +18,8 @@ ARCHIVE ?= $(CARGO_TARGET_DIR)/release/libkemtls.a
 OUT ?= $(CARGO_TARGET_DIR)/c
 HEADER ?= include/kemtls.h
 # These decide whether to run cargo, so that `sudo make install` after `make` needs none.
-SOURCES := $(ROOT)/Cargo.lock $(shell find $(ROOT) -name target -prune -o \( -name '*.rs' -o -name Cargo.toml \) -print)
+CRATES := . $(addprefix $(ROOT)/,kemtls-blocking kemtls-pdk kemtls-core kem-certs kem-suite mlkem-avx512 sntrup-batch)
+SOURCES := $(ROOT)/Cargo.lock $(CRATES:=/Cargo.toml) $(shell find $(CRATES:=/src) -name '*.rs')
 
 ifneq ($(filter-out /%,$(PREFIX) $(LIBDIR) $(INCLUDEDIR)),)
 $(error PREFIX, LIBDIR and INCLUDEDIR must be absolute paths without spaces)

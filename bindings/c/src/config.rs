@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use kem_certs::pki_types::UnixTime;
 use kem_certs::{Credential, Purpose, Verifier};
@@ -144,7 +145,8 @@ impl Settings {
         let verifier = (!no_cas).then(|| builder.crls(self.crls.clone()).build());
         let verifier = verifier.transpose()?;
 
-        let now = UnixTime::now();
+        // `UnixTime::now` panics before 1970.
+        let now = UnixTime::since_unix_epoch(UNIX_EPOCH.elapsed().unwrap_or_default());
         for own in &self.credentials {
             if let Err(error) = own.check(own_purpose, verifier.as_ref(), now) {
                 tracing::warn!("our own certificate is not valid: {error}");
