@@ -1,0 +1,53 @@
+"""Mends two things that asyncio does to every TLS connection, for ours alone.
+
+It never tells the connection that the stream has ended, so a truncated one would pass for whole.
+And it drops the alert of a failure, so the peer would not learn the cause.
+"""
+
+import ssl
+import sys
+import weakref
+from typing import Any
+
+from ._engine import MemoryEngine
+
+
+def watch(caller: Any, engine: MemoryEngine) -> None:
+    """Does nothing unless `caller` is asyncio's protocol, which has no public hook for this."""
+    if not _is_a(caller, "asyncio.sslproto", "SSLProtocol"):
+        return
+    original, reference = caller.__class__, weakref.ref(caller)
+
+    def fatal_error(*args: Any, **kwargs: Any) -> None:
+        protocol: Any = reference()
+        if protocol._transport is not None and protocol._outgoing.pending:
+            protocol._transport.write(protocol._outgoing.read())
+        original._fatal_error(protocol, *args, **kwargs)
+
+    def call_eof_received() -> None:
+        protocol: Any = reference()
+        try:
+            if not (engine._peer_has_closed() or engine.has_closed):
+                protocol._incoming.write_eof()
+                if engine.read(1):
+                    raise ssl.SSLEOFError(ssl.SSL_ERROR_EOF, "asyncio has left data unread")
+        except ssl.SSLError as error:
+            _fail_aiohttp_body(protocol._app_protocol, error)
+            original._fatal_error(protocol, error)
+        else:
+            original._call_eof_received(protocol)
+
+    caller._fatal_error, caller._call_eof_received = fatal_error, call_eof_received
+
+
+def _fail_aiohttp_body(handler: Any, error: ssl.SSLError) -> None:
+    """aiohttp takes a body without a length for whole, however its connection was lost."""
+    if _is_a(handler, "aiohttp.client_proto", "ResponseHandler"):
+        body = handler._payload
+        if body is not None and not body.is_eof():
+            body.set_exception(sys.modules["aiohttp"].ClientPayloadError(str(error)), error)
+
+
+def _is_a(value: object, module: str, name: str) -> bool:
+    """Imports nothing: a module that is not loaded has no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
