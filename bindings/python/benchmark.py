@@ -1,7 +1,8 @@
 """Compares a KEMTLS client with the `ssl` module and ECDSA, against the same `kemtls server`.
 
 Both have their default settings and a chain with one intermediate, and neither resumes. It needs a
-release build of the package, and `kemtls` and `ca-tool` on the PATH.
+release build of the package, and `kemtls` and `ca-tool` on the PATH. Run it with
+OPENSSL_CONF=/dev/null where the system's settings give OpenSSL a slower group than its own default.
 """
 
 import argparse

@@ -23,6 +23,7 @@ use crate::errors;
 use crate::log::detached;
 
 const HEADER_LEN: usize = 5;
+const RECORD_DATA_LEN: usize = 16 << 10;
 /// Room for a full record and the next header.
 const READ_LEN: usize = 17 << 10;
 /// A longer record is taken to hold data, and no alert.
@@ -135,7 +136,9 @@ impl<'a> Socket<'a> {
             if sent == data.len() {
                 return Ok(Step::Done);
             }
-            encrypted += connection.write(&data[sent..])?;
+            // The pieces start at one record and grow, so that the peer can begin to decrypt early.
+            let end = data.len().min(sent + sent.max(RECORD_DATA_LEN));
+            encrypted += connection.write(&data[sent..end])?;
             Ok(Step::Moved(PollFlags::OUT))
         });
         let (told, result) = match result {

@@ -57,6 +57,7 @@ def test_both_ends_tell_the_connection():
     near, far = connect(client, server)
     for end in near, far:
         assert isinstance(end, ssl.SSLSocket)
+        assert end.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
         assert (end.mode(), end.group(), end.version()) == ("kemtls", "MLKEM1024", "TLSv1.3")
         assert end.cipher() == ("TLS_AES_128_GCM_SHA256", "TLSv1.3", 128)
         assert (end.selected_alpn_protocol(), end.session_reused) == ("b", False)
@@ -76,6 +77,13 @@ def test_speaks_to_openssl_and_shows_a_certificate_as_it_does():
     our_end, _ = connect(ours, their_server)
     their_end, _ = connect(theirs, kemtls.server_context(**own("ecdsa")))
     assert our_end.getpeercert() == their_end.getpeercert()
+
+
+def test_works_over_a_unix_socket(client, server):
+    near, far = socket.socketpair()
+    accepted = background(server.wrap_socket, far, server_side=True)
+    client.wrap_socket(near, server_hostname="localhost").sendall(b"hello")
+    assert accepted.result().recv() == b"hello"
 
 
 def test_an_optional_client_certificate_may_be_missing(client):

@@ -13,9 +13,7 @@ from ._engine import MemoryEngine
 
 
 def watch(caller: Any, engine: MemoryEngine) -> None:
-    """Does nothing unless `caller` is asyncio's protocol, which has no public hook for this."""
-    if not _is_a(caller, "asyncio.sslproto", "SSLProtocol"):
-        return
+    """`caller` is asyncio's `SSLProtocol`, which has no public hook for this."""
     original, reference = caller.__class__, weakref.ref(caller)
 
     def fatal_error(*args: Any, **kwargs: Any) -> None:
@@ -42,12 +40,7 @@ def watch(caller: Any, engine: MemoryEngine) -> None:
 
 def _fail_aiohttp_body(handler: Any, error: ssl.SSLError) -> None:
     """aiohttp takes a body without a length for whole, however its connection was lost."""
-    if _is_a(handler, "aiohttp.client_proto", "ResponseHandler"):
+    if type(handler).__module__ == "aiohttp.client_proto":
         body = handler._payload
         if body is not None and not body.is_eof():
             body.set_exception(sys.modules["aiohttp"].ClientPayloadError(str(error)), error)
-
-
-def _is_a(value: object, module: str, name: str) -> bool:
-    """Imports nothing: a module that is not loaded has no instances."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))

@@ -112,8 +112,9 @@ class SSLContext(ssl.SSLContext):
         """As in `ssl`. For `early_data`, see `wrap_socket`."""
         carried = self._carry(session, early_data)
         wrapped = super().wrap_bio(incoming, outgoing, server_side, server_hostname, carried)
-        engine = cast(Any, wrapped)._sslobj
-        _asyncio.watch(sys._getframe(1).f_locals.get("self"), engine)
+        caller = sys._getframe(1)
+        if caller.f_globals.get("__name__") == "asyncio.sslproto":
+            _asyncio.watch(caller.f_locals["self"], cast(Any, wrapped)._sslobj)
         return cast(SSLObject, wrapped)
 
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
@@ -181,6 +182,9 @@ class SSLContext(ssl.SSLContext):
         engine = SocketEngine(*self._start(server_side, server_hostname, session))
         engine.attach(self, server_hostname, sock)
         sock._engine = engine
+        # Or the first data would wait for the delayed acknowledgement of our Finished.
+        if sock.family in (socket.AF_INET, socket.AF_INET6):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         return engine
 
     def _wrap_bio(
