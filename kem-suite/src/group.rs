@@ -1,5 +1,8 @@
 //! Ephemeral key exchange: one KEM, or one KEM beside one curve.
 
+#[cfg(not(target_os = "none"))]
+pub mod unstable;
+
 use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -103,10 +106,7 @@ impl Group {
         let hybrid = match self.0.curve {
             Some(curve) => {
                 let curve = curve.kem.generate(entropy)?;
-                let share = match self.0.order {
-                    Order::KemFirst => [main.public_key(), curve.public_key()].concat(),
-                    Order::CurveFirst => [curve.public_key(), main.public_key()].concat(),
-                };
+                let share = self.0.join(main.public_key(), curve.public_key());
                 Some(Hybrid { curve, share })
             }
             None => None,
@@ -257,6 +257,13 @@ impl GroupRow {
             main,
             curve: Some(curve),
             order,
+        }
+    }
+
+    fn join(&self, main: &[u8], curve: &[u8]) -> Vec<u8> {
+        match self.order {
+            Order::KemFirst => [main, curve].concat(),
+            Order::CurveFirst => [curve, main].concat(),
         }
     }
 

@@ -25,6 +25,8 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::private_key::Loaded;
+#[cfg(not(target_os = "none"))]
+use crate::private_key::SecretBytes;
 use crate::{Entropy, Error, PrivateKeyParts};
 
 /// What an attacker may do with one key pair, and so what the KEM may be used for.
@@ -92,12 +94,42 @@ pub(crate) trait Ephemeral: Encapsulate {
     ) -> Result<Vec<Box<dyn EphemeralKey>>, Error> {
         (0..count).map(|_| self.generate(entropy)).collect()
     }
+
+    /// Runs encapsulation's input check ahead of time.
+    #[cfg(not(target_os = "none"))]
+    fn check_share(&self, _public_key: &[u8]) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Reads what [`EphemeralKey::export`] wrote for a curve.
+    #[cfg(not(target_os = "none"))]
+    fn import_scalar(&self, _scalar: &[u8]) -> Result<Box<dyn EphemeralKey>, Error> {
+        Err(Error::private_key("this group has no scalar"))
+    }
 }
 
 pub(crate) trait EphemeralKey: Send + Sync {
     fn public_key(&self) -> &[u8];
 
     fn decapsulate(self: Box<Self>, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error>;
+
+    /// A way to decapsulate and keep the key, which an IND-1-CCA KEM must not have.
+    #[cfg(not(target_os = "none"))]
+    fn reusable(&self) -> Option<&dyn LongTermKey> {
+        None
+    }
+
+    /// The seed of an ML-KEM key.
+    #[cfg(not(target_os = "none"))]
+    fn seed(&self) -> Option<&[u8]> {
+        None
+    }
+
+    /// The expanded form of an ML-KEM key, or a curve's scalar.
+    #[cfg(not(target_os = "none"))]
+    fn export(&self) -> Option<SecretBytes> {
+        None
+    }
 }
 
 /// An IND-CCA KEM, for keys that are certified or pinned.

@@ -72,6 +72,9 @@ pub use entropy::Entropy;
 #[cfg(not(target_os = "none"))]
 pub use entropy::SystemEntropy;
 pub use error::Error;
+#[cfg(not(target_os = "none"))]
+#[doc(hidden)]
+pub use group::unstable;
 pub use group::{Group, KeyShare};
 #[cfg(not(target_os = "none"))]
 #[doc(hidden)]

@@ -31,7 +31,8 @@ pub struct EphemeralKey<P: ParameterSet> {
     encoded: P::EncapsulationKey,
     /// H(ek), finished or not.
     hash: Hash,
-    z: Secret<[u8; 32]>,
+    /// `d ‖ z`.
+    seed: Secret<[u8; 64]>,
 }
 
 impl<P: ParameterSet> EphemeralKey<P> {
@@ -40,7 +41,7 @@ impl<P: ParameterSet> EphemeralKey<P> {
         parts: KeyParts::ZERO,
         encoded: Array::ZERO,
         hash: Hash::h(),
-        z: Secret([0; 32]),
+        seed: Secret([0; 64]),
     };
 
     /// Generates the key of the seed `d ‖ z`.
@@ -87,9 +88,9 @@ impl<P: ParameterSet> EphemeralKey<P> {
     }
 
     fn receive<'a>(&'a mut self, backend: Backend, seed: &'a [u8; 64]) -> NewKey<'a> {
-        let (d, z) = split_seed(seed);
+        let (d, _) = split_seed(seed);
         self.backend = backend;
-        *self.z = *z;
+        *self.seed = *seed;
         self.parts.receive(d, self.encoded.as_mut(), &mut self.hash)
     }
 
@@ -120,7 +121,15 @@ impl<P: ParameterSet> EphemeralKey<P> {
         use_up(slot, |key| key.recover(ciphertext))
     }
 
-    fn recover(&self, ciphertext: &[u8]) -> Result<SharedSecret, Error> {
+    /// For `kem-suite`; no part of the API.
+    #[doc(hidden)]
+    pub fn seed(&self) -> &[u8; 64] {
+        &self.seed
+    }
+
+    /// Decapsulates and keeps the key. For `kem-suite`; no part of the API.
+    #[doc(hidden)]
+    pub fn recover(&self, ciphertext: &[u8]) -> Result<SharedSecret, Error> {
         let key = PrivateKey {
             secret: self.parts.secret.as_ref(),
             rows: PublicRows::Expanded(self.parts.rows.as_ref()),
@@ -128,7 +137,7 @@ impl<P: ParameterSet> EphemeralKey<P> {
                 state: &self.hash,
                 key: self.encapsulation_key(),
             },
-            z: &self.z,
+            z: split_seed(&self.seed).1,
         };
         kem::decapsulate(self.backend.kernels(), P::PARAMS, key, ciphertext)
     }

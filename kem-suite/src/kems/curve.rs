@@ -1,6 +1,7 @@
 //! Diffie-Hellman as a KEM: plain for groups (RFC 9846), and as DHKEM for keys (RFC 9180).
 
 use aws_lc_rs::agreement::{self, ParsedPublicKey, PrivateKey, PublicKey, UnparsedPublicKey};
+use aws_lc_rs::encoding::{AsBigEndian, Curve25519SeedBin, EcPrivateKeyBin};
 use der::asn1::{ObjectIdentifier, OctetStringRef};
 use der::{Decode, Encode};
 use zeroize::Zeroizing;
@@ -192,6 +193,14 @@ impl Ephemeral for Curve {
     fn generate(&self, entropy: &mut dyn Entropy) -> Result<Box<dyn EphemeralKey>, Error> {
         Ok(Box::new(self.random_key(entropy)?))
     }
+
+    fn check_share(&self, public_key: &[u8]) -> Result<(), Error> {
+        self.check_point(public_key)
+    }
+
+    fn import_scalar(&self, scalar: &[u8]) -> Result<Box<dyn EphemeralKey>, Error> {
+        Ok(Box::new(self.key(scalar)?))
+    }
 }
 
 pub(crate) struct CurveKey {
@@ -221,6 +230,27 @@ impl EphemeralKey for CurveKey {
     }
 
     fn decapsulate(self: Box<Self>, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
+        self.agree(ciphertext, secret)
+    }
+
+    fn reusable(&self) -> Option<&dyn LongTermKey> {
+        Some(self)
+    }
+
+    fn export(&self) -> Option<SecretBytes> {
+        let scalar = if self.curve == Curve::X25519 {
+            let bytes: Curve25519SeedBin<'_> = self.private.as_be_bytes().ok()?;
+            bytes.as_ref().to_vec()
+        } else {
+            let bytes: EcPrivateKeyBin<'_> = self.private.as_be_bytes().ok()?;
+            bytes.as_ref().to_vec()
+        };
+        Some(scalar.into())
+    }
+}
+
+impl LongTermKey for CurveKey {
+    fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         self.agree(ciphertext, secret)
     }
 }

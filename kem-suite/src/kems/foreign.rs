@@ -163,6 +163,10 @@ impl Ephemeral for Foreign {
             .map(|(public, private)| Box::new(self.copy_pair(public, private)) as _)
             .collect())
     }
+
+    fn check_share(&self, public_key: &[u8]) -> Result<(), Error> {
+        self.0.check_public_key(public_key)
+    }
 }
 
 /// A key file holds the private key and then the public one, since a KEM need not be able to
@@ -207,6 +211,10 @@ impl EphemeralKey for KeyPair {
 
     fn decapsulate(self: Box<Self>, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         self.private.decapsulate(ciphertext, secret)
+    }
+
+    fn reusable(&self) -> Option<&dyn LongTermKey> {
+        Some(&self.private)
     }
 }
 

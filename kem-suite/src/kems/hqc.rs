@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use hqc_kem::{Ciphertext, DecapsulationKey, EncapsulationKey, HqcKem, HqcParams};
 
-use super::{Encapsulate, Ephemeral, EphemeralKey};
+use super::{Encapsulate, Ephemeral, EphemeralKey, LongTermKey};
 use crate::entropy::{draw, draw_vec};
 use crate::{Entropy, Error};
 
@@ -66,8 +66,21 @@ where
     }
 
     fn decapsulate(self: Box<Self>, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
+        LongTermKey::decapsulate(&*self, ciphertext, secret)
+    }
+
+    fn reusable(&self) -> Option<&dyn LongTermKey> {
+        Some(self)
+    }
+}
+
+impl<P: HqcParams> LongTermKey for DecapsulationKey<P>
+where
+    Self: Send + Sync,
+{
+    fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         let ciphertext = Ciphertext::try_from(ciphertext).map_err(|_| FAILED)?;
-        secret.copy_from_slice(Self::decapsulate(&self, &ciphertext).as_ref());
+        secret.copy_from_slice(Self::decapsulate(self, &ciphertext).as_ref());
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::backend::chosen_backend;
 use crate::entropy::{draw, with_seeds};
-use crate::private_key::{Loaded, StoredKey, check_private_len};
+use crate::private_key::{Loaded, SecretBytes, StoredKey, check_private_len};
 use crate::{Entropy, Error, PrivateKeyParts};
 
 pub(crate) const ML_KEM_512: MlKem<MlKem512> = MlKem(PhantomData);
@@ -124,7 +124,7 @@ impl<P: ParameterSet, T: Transform> Encapsulate for OneTime<P, T> {
 /// Makes `$kem` a KEM for groups, with keys of type `$key`. Each key lies in a boxed `Option`, so
 /// that it can be built and wiped in place; it is `Some` until it decapsulates.
 macro_rules! ephemeral {
-    (<$($parameter:ident: $bound:ident),+> $kem:ty, $key:ty) => {
+    (<$($parameter:ident: $bound:ident),+> $kem:ty, $key:ty { $($key_method:item)* }) => {
         impl<$($parameter: $bound),+> Ephemeral for $kem {
             fn generate(&self, entropy: &mut dyn Entropy) -> Result<Box<dyn EphemeralKey>, Error> {
                 let mut slot = spare::take();
@@ -150,6 +150,10 @@ macro_rules! ephemeral {
                 with_seeds(entropy, |seeds| <$key>::from_seeds_in_place(slots, backend, seeds))?;
                 Ok(boxes.map(|key| key as _).into())
             }
+
+            fn check_share(&self, public_key: &[u8]) -> Result<(), Error> {
+                MlKem::<P>(PhantomData).check_public_key(public_key)
+            }
         }
 
         impl<$($parameter: $bound),+> EphemeralKey for Option<$key> {
@@ -166,9 +170,30 @@ macro_rules! ephemeral {
                 spare::keep(self);
                 result
             }
+
+            $($key_method)*
         }
     };
 }
 
-ephemeral!(<P: ParameterSet> MlKem<P>, mlkem_avx512::EphemeralKey<P>);
-ephemeral!(<P: ParameterSet, T: Transform> OneTime<P, T>, OneTimeKey<P, T>);
+ephemeral!(<P: ParameterSet> MlKem<P>, mlkem_avx512::EphemeralKey<P> {
+    fn reusable(&self) -> Option<&dyn LongTermKey> {
+        Some(self.as_ref()?)
+    }
+
+    fn seed(&self) -> Option<&[u8]> {
+        Some(self.as_ref()?.seed())
+    }
+
+    fn export(&self) -> Option<SecretBytes> {
+        let key = DecapsulationKey::<P>::from_seed(chosen_backend().ok()?, self.as_ref()?.seed());
+        Some(key.as_expanded().to_vec().into())
+    }
+});
+ephemeral!(<P: ParameterSet, T: Transform> OneTime<P, T>, OneTimeKey<P, T> {});
+
+impl<P: ParameterSet> LongTermKey for mlkem_avx512::EphemeralKey<P> {
+    fn decapsulate(&self, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
+        deliver(&self.recover(ciphertext), secret)
+    }
+}

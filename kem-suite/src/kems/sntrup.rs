@@ -53,6 +53,10 @@ impl Ephemeral for Sntrup {
         let keys = self.kem().keys_from_seeds(seeds.as_chunks().0);
         Ok(keys.into_iter().map(|key| Box::new(key) as _).collect())
     }
+
+    fn check_share(&self, public_key: &[u8]) -> Result<(), Error> {
+        self.check_public_key(public_key)
+    }
 }
 
 impl LongTerm for Sntrup {
@@ -117,5 +121,9 @@ impl EphemeralKey for PrivateKey {
 
     fn decapsulate(self: Box<Self>, ciphertext: &[u8], secret: &mut [u8]) -> Result<(), Error> {
         LongTermKey::decapsulate(&*self, ciphertext, secret)
+    }
+
+    fn reusable(&self) -> Option<&dyn LongTermKey> {
+        Some(self)
     }
 }
