@@ -6,7 +6,7 @@
 //! do. Sixty-four are taken. That is the whole remainder for a factor up to that degree; for a
 //! larger one it also turns away one invertible g in 3^64. It never admits a non-invertible g.
 
-use std::sync::LazyLock;
+use once_cell::race::OnceBox;
 
 use super::factors::{FACTORS_653, FACTORS_761, FACTORS_857};
 use super::{Poly, mod3};
@@ -55,15 +55,17 @@ fn remainder_mask<S: Simd, const N: usize>(s: S, divisor: &Divisor, g: &[i16]) -
     })
 }
 
+/// No thread waits for another's table, since in a forked child that thread would be gone.
 fn divisors(set: ParameterSet) -> &'static [Divisor] {
-    static FOR_653: LazyLock<Vec<Divisor>> = LazyLock::new(|| tabulate(ParameterSet::Sntrup653));
-    static FOR_761: LazyLock<Vec<Divisor>> = LazyLock::new(|| tabulate(ParameterSet::Sntrup761));
-    static FOR_857: LazyLock<Vec<Divisor>> = LazyLock::new(|| tabulate(ParameterSet::Sntrup857));
-    match set {
+    static FOR_653: OnceBox<Vec<Divisor>> = OnceBox::new();
+    static FOR_761: OnceBox<Vec<Divisor>> = OnceBox::new();
+    static FOR_857: OnceBox<Vec<Divisor>> = OnceBox::new();
+    let table = match set {
         ParameterSet::Sntrup653 => &FOR_653,
         ParameterSet::Sntrup761 => &FOR_761,
         ParameterSet::Sntrup857 => &FOR_857,
-    }
+    };
+    table.get_or_init(|| Box::new(tabulate(set)))
 }
 
 /// The monic irreducible factors of the set's x^p - x - 1, with coefficients from 0 to 2.
