@@ -7,7 +7,7 @@ use mlkem_avx512::{
     Backend, DecapsulationKey, EphemeralKey, ParameterSet, decapsulate, encapsulate, small_stack,
 };
 
-/// The thread stacks that docs/ml-kem.md promises are enough, in KiB.
+/// The thread stacks that DESIGN.md promises are enough, in KiB.
 const SINGLE_STACK: usize = if cfg!(debug_assertions) { 256 } else { 64 };
 const SMALL_STACK: usize = if cfg!(debug_assertions) { 64 } else { 28 };
 const IN_PLACE_STACK: usize = if cfg!(debug_assertions) { 256 } else { 128 };
@@ -118,7 +118,7 @@ mod inspected {
         bytes
     }
 
-    /// With `--nocapture` this prints the table of docs/ml-kem.md.
+    /// With `--nocapture` this prints the table of DESIGN.md.
     #[test]
     fn stack_use_leaves_room_for_the_caller() {
         const PAINT: u8 = 0xA5;

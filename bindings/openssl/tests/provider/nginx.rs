@@ -78,7 +78,8 @@ impl Nginx {
 
 impl Drop for Nginx {
     fn drop(&mut self) {
-        let _ = kill_process(Pid::from_child(&self.master), Signal::TERM);
+        // After SIGTERM the master would kill a worker that is slow to exit.
+        let _ = kill_process(Pid::from_child(&self.master), Signal::QUIT);
         let _ = self.master.wait();
     }
 }
