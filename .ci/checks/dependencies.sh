@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# The commands that users install link neither liboqs nor ring, and only permissive licences.
+# The commands and bindings that users install link neither liboqs nor ring, and only permissive licences.
 set -euo pipefail
 
-tree=$(cargo tree --locked -p kemtls-cli -p ca-tool --edges normal --prefix none --format '{p}|{l}' | grep .)
+tree=$(cargo tree --locked -p kemtls-cli -p ca-tool -p kemtls-c -p kemtls-openssl -p kemtls-python \
+    --edges normal --prefix none --format '{p}|{l}' | grep .)
 
 if grep -E '^(oqs|oqs-sys|ring) ' <<< "$tree"; then
-    echo "the default commands must not link these" >&2
+    echo "the default builds must not link these" >&2
     exit 1
 fi
 

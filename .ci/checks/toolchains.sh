@@ -24,7 +24,8 @@ MLKEM_EXPECTED_BACKENDS=portable cargo test -q --locked -p mlkem-avx512 --target
 echo "toolchains: mlkem-avx512 passes for aarch64 with Rust $version"
 
 # Nothing runs, so AWS-LC's C need not be optimised.
-cargo check -q --locked --lib --features kem-suite/rustls-0_23 \
+cargo check -q --locked --lib --features kem-suite/rustls-0_23,kemtls-tokio/tonic \
     --config profile.dev.package.aws-lc-sys.opt-level=0 \
-    -p kem-suite -p kem-certs -p kemtls-core -p kemtls-pdk -p kemtls-tokio -p kemtls-blocking -p kemtls-tunnel
+    -p kem-suite -p kem-certs -p kemtls-core -p kemtls-pdk -p kemtls-tokio -p kemtls-blocking -p kemtls-tunnel \
+    -p kemtls-c -p kemtls-openssl -p kemtls-python
 echo "toolchains: the libraries compile with Rust $version"
