@@ -59,6 +59,8 @@ export LSAN_OPTIONS=use_stacks=0:use_registers=0
 {
     faketime -f -3d ca-tool init --dir ca
     faketime -f -2d ca-tool issue --dir ca --out expired --valid-for 1h localhost
+    ca-tool issue --dir ca --out renewed --pubkey expired.pub localhost
+    cat expired.pem renewed.pem > old-and-new.pem
     ca-tool issue --dir ca --out server localhost
     ca-tool issue --dir ca --out elsewhere elsewhere.example
     ca-tool issue --dir ca --out signer --alg ECDSA-P256 localhost

@@ -80,6 +80,7 @@ static bool receive(struct client *client) {
     else
         kemtls_receive(connection, bytes, (size_t)len);
     if (kemtls_is_confirmed(connection)) {
+        // To let in only some of the CA's clients, compare their names here, and call kemtls_deny.
         const char *name = kemtls_peer_name(connection, 0);
         if (!client->is_logged)
             fprintf(stderr, "%s with %s\n", kemtls_mode(connection), name ? name : "anyone");

@@ -71,7 +71,8 @@ typedef struct kemtls_server_config kemtls_server_config;
 
 // What a configuration is made from. One thread uses it at a time.
 //
-// Files are PEM or DER, and are read at once. A call that fails changes nothing.
+// Files are PEM or DER, and are read at once. A call that fails adds nothing. After one for a CA, a
+// CRL or a pin, no configuration can be made without such a thing, since it would trust too many.
 typedef struct kemtls_settings kemtls_settings;
 
 // KEMTLS_OK, KEMTLS_AGAIN, KEMTLS_CLOSED, or a negative KEMTLS_ERROR_ number.
@@ -194,8 +195,9 @@ kemtls_status kemtls_settings_load_certificate(kemtls_settings *settings,
 
 // Client: accepts only the key in this public key or certificate, whatever the server's name.
 //
-// With a KEM key the handshake is a PDK one, and needs no CA. A pin neither expires nor can be
-// revoked, so it does not go with CRLs. There can be only one.
+// It needs no CA. With one, a chain that the server sends must be valid too; but with a KEM key the
+// handshake is a PDK one, which has none. A pin neither expires nor can be revoked, so it does not
+// go with CRLs. There can be only one.
 kemtls_status kemtls_settings_load_pin(kemtls_settings *settings, const char *path);
 
 // Server: adds a KEM private key without a certificate, for clients that pin it. `passphrase` may
@@ -290,8 +292,8 @@ kemtls_status kemtls_write(kemtls_connection *connection,
 // Before kemtls_can_write, this gives up the handshake, and is KEMTLS_ERROR_STATE.
 kemtls_status kemtls_close(kemtls_connection *connection);
 
-// Puts the alert access_denied into the output, for a peer that is not allowed in. From then on
-// the connection has failed with KEMTLS_ERROR_DENIED.
+// Puts the alert access_denied into the output, for a peer that is not allowed in, and drops its
+// unread data. Unless the connection had failed before, it now has with KEMTLS_ERROR_DENIED.
 kemtls_status kemtls_deny(kemtls_connection *connection);
 
 // Fills `out` with keying material that only the two ends share (RFC 9846, section 7.5), once the
@@ -346,7 +348,8 @@ const char *kemtls_peer_fingerprint(const kemtls_connection *connection);
 
 // A name in the confirmed peer's certificate, counting from 0, or NULL after the last.
 //
-// It begins with "dns:", "ip:", "email:" or "uri:", and is safe to print.
+// It begins with "dns:", "ip:", "email:" or "uri:", and is safe to print. A server that is known by
+// a pin alone has the names in the pin's file, if any.
 const char *kemtls_peer_name(const kemtls_connection *connection, size_t index);
 
 // The confirmed peer's own certificate in DER, with its length in `*len`.
@@ -358,7 +361,8 @@ const uint8_t *kemtls_peer_certificate(const kemtls_connection *connection, size
 // be positive. It sets TCP_NODELAY. See "Sockets" above.
 kemtls_status kemtls_fd_handshake(kemtls_connection *connection, int fd, int timeout_ms);
 
-// Waits for the peer's data, moves it into `buffer`, and sets `*len`.
+// Waits for the peer's data, moves it into `buffer`, and sets `*len`. Meanwhile it sends what the
+// socket takes of the output.
 //
 // KEMTLS_OK means at least one byte. Otherwise it is KEMTLS_CLOSED or an error.
 kemtls_status kemtls_fd_read(kemtls_connection *connection,
@@ -371,6 +375,9 @@ kemtls_status kemtls_fd_read(kemtls_connection *connection,
 //
 // `*taken` is set even after an error. To go on after a timeout, call again with the rest, even
 // if that is empty: some of what was taken may be unsent.
+//
+// It reads no data meanwhile. If the peer is also writing, and both write more than the sockets
+// hold, they wait for each other until a timeout. Such a protocol needs the calls without I/O.
 kemtls_status kemtls_fd_write(kemtls_connection *connection,
                               int fd,
                               const void *data,

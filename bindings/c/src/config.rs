@@ -16,8 +16,6 @@ use crate::settings::{
 };
 use crate::status::{Failure, KEMTLS_ERROR_FILE, KEMTLS_ERROR_SETTINGS, Status};
 
-const SESSIONS: usize = 256;
-
 /// What a client's connections share. Any number of threads may use it at once.
 pub struct ClientConfig(pub(crate) kemtls_core::ClientConfig);
 
@@ -62,7 +60,7 @@ pub extern "C" fn kemtls_server_config_free(config: Option<Box<ServerConfig>>) {
 macro_rules! shared_settings {
     ($builder:expr, $settings:expr) => {{
         let mut builder = $builder.alpn($settings.alpn.clone());
-        for credential in &$settings.credentials {
+        for credential in $settings.own() {
             builder = builder.credential(credential.clone());
         }
         match &$settings.groups {
@@ -105,7 +103,7 @@ impl Settings {
             builder = builder.authentication(Authentication::Signature);
         }
         if self.has(KEMTLS_RESUME) {
-            builder = builder.sessions(Arc::new(SessionCache::new(SESSIONS)));
+            builder = builder.sessions(Arc::new(SessionCache::default()));
         }
         Ok(ClientConfig(builder.build()?))
     }
@@ -140,6 +138,13 @@ impl Settings {
     /// It also warns of files that will fail handshakes. A peer with a pin may not mind them.
     fn verifier(&self, own_purpose: Purpose) -> Result<Option<Verifier>, Failure> {
         let no_cas = self.cas.is_empty();
+        for (is_missing, call) in [
+            (self.wants_cas && no_cas, "load_ca"),
+            (self.wants_crls && self.crls.is_empty(), "load_crl"),
+            (self.wants_pin && self.pin.is_none(), "load_pin"),
+        ] {
+            refuse_if(is_missing, &format!("kemtls_settings_{call} failed"))?;
+        }
         refuse_if(no_cas && !self.crls.is_empty(), "CRLs need a CA")?;
         let builder = Verifier::builder().roots(self.cas.clone());
         let verifier = (!no_cas).then(|| builder.crls(self.crls.clone()).build());
@@ -147,16 +152,21 @@ impl Settings {
 
         // `UnixTime::now` panics before 1970.
         let now = UnixTime::since_unix_epoch(UNIX_EPOCH.elapsed().unwrap_or_default());
-        for own in &self.credentials {
-            if let Err(error) = own.check(own_purpose, verifier.as_ref(), now) {
-                tracing::warn!("our own certificate is not valid: {error}");
+        for (file, of_file) in &self.credentials {
+            let check = |own: &Credential| own.check(own_purpose, verifier.as_ref(), now);
+            if let Some(Err(error)) = of_file.iter().map(check).reduce(Result::or) {
+                tracing::warn!("{}: {error}", file.display());
             }
         }
-        let chains = Vec::from_iter(self.credentials.iter().flat_map(Credential::chain).cloned());
+        let chains = Vec::from_iter(self.own().flat_map(Credential::chain).cloned());
         if let Some(Err(error)) = verifier.as_ref().map(|it| it.check(&chains, now)) {
             tracing::warn!("{error}");
         }
         Ok(verifier)
+    }
+
+    fn own(&self) -> impl Iterator<Item = &Credential> {
+        self.credentials.iter().flat_map(|(_, of_file)| of_file)
     }
 
     fn has(&self, flags: u32) -> bool {

@@ -156,8 +156,17 @@ pub unsafe extern "C" fn kemtls_read(
         }
         *len = copy_start(connection.data(), buffer);
         connection.consume_data(*len);
-        Ok(if *len == 0 { KEMTLS_CLOSED } else { KEMTLS_OK })
+        outcome_of_read(connection, *len)
     })
+}
+
+pub(crate) fn outcome_of_read(connection: &Connection, len: usize) -> Result<Status, Failure> {
+    match (len, connection.error()) {
+        (1.., _) => Ok(KEMTLS_OK),
+        (0, None) => Ok(KEMTLS_CLOSED),
+        // Such as a denied peer that had closed already.
+        (0, Some(error)) => Err(error.clone().into()),
+    }
 }
 
 /// Encrypts the start of `data` into the output, and sets `*taken`, which may be less than `len`.
@@ -196,12 +205,13 @@ pub extern "C" fn kemtls_close(connection: Option<&mut Handle>) -> Status {
     })
 }
 
-/// Puts the alert access_denied into the output, for a peer that is not allowed in. From then on
-/// the connection has failed with KEMTLS_ERROR_DENIED.
+/// Puts the alert access_denied into the output, for a peer that is not allowed in, and drops its
+/// unread data. Unless the connection had failed before, it now has with KEMTLS_ERROR_DENIED.
 #[unsafe(no_mangle)]
 pub extern "C" fn kemtls_deny(connection: Option<&mut Handle>) -> Status {
     drive(connection, |connection| {
         connection.deny();
+        connection.consume_data(connection.data().len());
         Ok(KEMTLS_OK)
     })
 }

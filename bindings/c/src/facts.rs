@@ -112,7 +112,8 @@ pub extern "C" fn kemtls_peer_fingerprint(connection: Option<&Handle>) -> *const
 
 /// A name in the confirmed peer's certificate, counting from 0, or NULL after the last.
 ///
-/// It begins with "dns:", "ip:", "email:" or "uri:", and is safe to print.
+/// It begins with "dns:", "ip:", "email:" or "uri:", and is safe to print. A server that is known by
+/// a pin alone has the names in the pin's file, if any.
 #[unsafe(no_mangle)]
 pub extern "C" fn kemtls_peer_name(connection: Option<&Handle>, index: usize) -> *const c_char {
     let name = peer(connection).and_then(|peer| peer.names.get(index));

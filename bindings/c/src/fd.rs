@@ -1,6 +1,6 @@
 //! Blocking calls over a socket that C owns.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_short, c_void};
 use std::io::{self, BufRead, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
@@ -12,8 +12,8 @@ use kemtls_core::Connection;
 use socket2::SockRef;
 
 use crate::arguments::{copy_start, input, required, room};
-use crate::connection::Handle;
-use crate::status::{Failure, KEMTLS_CLOSED, KEMTLS_ERROR_ARGUMENT, KEMTLS_OK, Status, guard};
+use crate::connection::{Handle, outcome_of_read};
+use crate::status::{Failure, KEMTLS_ERROR_ARGUMENT, KEMTLS_OK, Status, guard};
 
 /// Runs the handshake over `fd` until it is confirmed, for at most `timeout_ms` in all, which must
 /// be positive. It sets TCP_NODELAY. See "Sockets" above.
@@ -46,7 +46,8 @@ pub unsafe extern "C" fn kemtls_fd_handshake(
     unsafe { drive(connection, fd, handshake) }
 }
 
-/// Waits for the peer's data, moves it into `buffer`, and sets `*len`.
+/// Waits for the peer's data, moves it into `buffer`, and sets `*len`. Meanwhile it sends what the
+/// socket takes of the output.
 ///
 /// KEMTLS_OK means at least one byte. Otherwise it is KEMTLS_CLOSED or an error.
 #[unsafe(no_mangle)]
@@ -62,9 +63,10 @@ pub unsafe extern "C" fn kemtls_fd_read(
         // SAFETY: the header's rule for buffers.
         let buffer = unsafe { room(buffer, capacity, "buffer") }?;
         let len = required(len, "len")?;
+        stream.get_mut().is_reading = true;
         *len = copy_start(stream.fill_buf()?, buffer);
         stream.consume(*len);
-        Ok(if *len == 0 { KEMTLS_CLOSED } else { KEMTLS_OK })
+        outcome_of_read(stream.connection(), *len)
     };
     // SAFETY: the header's rule for sockets.
     unsafe { drive(connection, fd, read) }
@@ -74,6 +76,9 @@ pub unsafe extern "C" fn kemtls_fd_read(
 ///
 /// `*taken` is set even after an error. To go on after a timeout, call again with the rest, even
 /// if that is empty: some of what was taken may be unsent.
+///
+/// It reads no data meanwhile. If the peer is also writing, and both write more than the sockets
+/// hold, they wait for each other until a timeout. Such a protocol needs the calls without I/O.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kemtls_fd_write(
     connection: Option<&mut Handle>,
@@ -128,7 +133,13 @@ unsafe fn drive(
         // SAFETY: it is not negative, and the caller vouches for the rest.
         let fd = unsafe { BorrowedFd::borrow_raw(fd) };
         let connection = handle.connection.take().ok_or_else(Failure::bug)?;
-        let mut stream = Stream::new(connection, Socket { fd, deadline: None });
+        let socket = Socket {
+            fd,
+            deadline: None,
+            is_reading: false,
+            is_full: false,
+        };
+        let mut stream = Stream::new(connection, socket);
         let result = body(&mut stream);
         let (mut socket, connection) = stream.into_inner();
         let alert_is_sent = connection.should_linger() && connection.output().is_empty();
@@ -146,6 +157,10 @@ struct Socket<'a> {
     fd: BorrowedFd<'a>,
     /// For the whole call. A socket's timeout is for each wait, so a peer could drip bytes for ever.
     deadline: Option<Instant>,
+    /// A send must then not wait, since the peer may be waiting for us to read.
+    is_reading: bool,
+    /// Such a send left output behind, so a wait for input also ends when there is room.
+    is_full: bool,
 }
 
 impl Socket<'_> {
@@ -163,7 +178,7 @@ impl Socket<'_> {
     /// Repeats `call`, which must not block, whenever the socket is ready for `event`.
     fn when_ready(
         &mut self,
-        event: libc::c_short,
+        event: c_short,
         timeout: fn(&socket2::Socket) -> io::Result<Option<Duration>>,
         mut call: impl FnMut() -> isize,
     ) -> io::Result<usize> {
@@ -174,6 +189,10 @@ impl Socket<'_> {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 result => return result,
             }
+            if self.is_reading && event == libc::POLLOUT {
+                self.is_full = true;
+                return Err(io::ErrorKind::WouldBlock.into());
+            }
             let own = timeout(&self.options())?.and_then(|timeout| started.checked_add(timeout));
             let until = self.deadline.into_iter().chain(own).min();
             if until.is_some_and(|until| until <= Instant::now()) {
@@ -181,12 +200,16 @@ impl Socket<'_> {
                 self.deadline = until;
                 return Err(io::ErrorKind::TimedOut.into());
             }
-            self.poll(event, until)?;
+            let room = if self.is_full { libc::POLLOUT } else { 0 };
+            if self.poll(event | room, until)? & room != 0 {
+                // The stream sends, and then reads again.
+                return Err(io::ErrorKind::Interrupted.into());
+            }
         }
     }
 
-    /// It may return early.
-    fn poll(&self, events: libc::c_short, until: Option<Instant>) -> io::Result<()> {
+    /// Returns what the socket is ready for. It may return early, with nothing.
+    fn poll(&self, events: c_short, until: Option<Instant>) -> io::Result<c_short> {
         let milliseconds = until.map_or(-1, |until| {
             let left = until.saturating_duration_since(Instant::now());
             c_int::try_from(left.as_millis() + 1).unwrap_or(c_int::MAX)
@@ -200,7 +223,7 @@ impl Socket<'_> {
         let ready = unsafe { libc::poll(&mut entry, 1, milliseconds) };
         match io::Error::last_os_error() {
             error if ready < 0 && error.kind() != io::ErrorKind::Interrupted => Err(error),
-            _ => Ok(()),
+            _ => Ok(entry.revents),
         }
     }
 }
@@ -217,6 +240,7 @@ impl Read for Socket<'_> {
 
 impl Write for Socket<'_> {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.is_full = false;
         let (fd, flags) = (self.fd.as_raw_fd(), libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL);
         self.when_ready(libc::POLLOUT, socket2::Socket::write_timeout, || {
             // SAFETY: the pointer and the length are those of one slice.

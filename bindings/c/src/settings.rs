@@ -31,18 +31,24 @@ const ALL_FLAGS: u32 = KEMTLS_RESUME | CLIENT_FLAGS | KEMTLS_ALLOW_ANONYMOUS;
 
 /// What a configuration is made from. One thread uses it at a time.
 ///
-/// Files are PEM or DER, and are read at once. A call that fails changes nothing.
+/// Files are PEM or DER, and are read at once. A call that fails adds nothing. After one for a CA, a
+/// CRL or a pin, no configuration can be made without such a thing, since it would trust too many.
 #[derive(Default)]
 pub struct Settings {
     pub(crate) cas: Vec<CertificateDer<'static>>,
     pub(crate) crls: Vec<CertificateRevocationListDer<'static>>,
-    pub(crate) credentials: Vec<Credential>,
+    /// By the file of their chains.
+    pub(crate) credentials: Vec<(PathBuf, Vec<Credential>)>,
     pub(crate) pin: Option<StoredKey>,
     pub(crate) pdk_keys: Vec<PrivateKey>,
     pub(crate) key_cache: Option<CachePlace>,
     pub(crate) groups: Option<Vec<Group>>,
     pub(crate) alpn: Vec<Vec<u8>>,
     pub(crate) flags: u32,
+    // C lets a caller overlook a failure.
+    pub(crate) wants_cas: bool,
+    pub(crate) wants_crls: bool,
+    pub(crate) wants_pin: bool,
 }
 
 pub(crate) enum CachePlace {
@@ -69,6 +75,7 @@ pub unsafe extern "C" fn kemtls_settings_load_ca(
     path: *const c_char,
 ) -> Status {
     change(settings, |settings| {
+        settings.wants_cas = true;
         // SAFETY: the header's rule for strings.
         let path = unsafe { file_name(path, "path") }?;
         settings.cas.extend(files::certificates(path)?);
@@ -83,6 +90,7 @@ pub unsafe extern "C" fn kemtls_settings_load_crl(
     path: *const c_char,
 ) -> Status {
     change(settings, |settings| {
+        settings.wants_crls = true;
         // SAFETY: the header's rule for strings.
         let path = unsafe { file_name(path, "path") }?;
         settings.crls.extend(files::crls(path)?);
@@ -109,21 +117,23 @@ pub unsafe extern "C" fn kemtls_settings_load_certificate(
             )
         };
         let credentials = files::credentials(chain, key, passphrase)?;
-        settings.credentials.extend(credentials);
+        settings.credentials.push((chain.into(), credentials));
         Ok(())
     })
 }
 
 /// Client: accepts only the key in this public key or certificate, whatever the server's name.
 ///
-/// With a KEM key the handshake is a PDK one, and needs no CA. A pin neither expires nor can be
-/// revoked, so it does not go with CRLs. There can be only one.
+/// It needs no CA. With one, a chain that the server sends must be valid too; but with a KEM key the
+/// handshake is a PDK one, which has none. A pin neither expires nor can be revoked, so it does not
+/// go with CRLs. There can be only one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kemtls_settings_load_pin(
     settings: Option<&mut Settings>,
     path: *const c_char,
 ) -> Status {
     change(settings, |settings| {
+        settings.wants_pin = true;
         // SAFETY: the header's rule for strings.
         let path = unsafe { file_name(path, "path") }?;
         if settings.pin.is_some() {

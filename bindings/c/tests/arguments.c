@@ -24,7 +24,9 @@ static void null_settings_and_configurations(void) {
     IS_NULL(kemtls_settings_load_pdk_key(settings, NULL, NULL), "path");
     IS_NULL(kemtls_settings_set_key_cache(NULL, "x"), "settings");
     IS_NULL(kemtls_settings_add_flags(NULL, 0), "settings");
+    kemtls_settings_free(settings);
 
+    settings = settings_of(SIDE(TRUSTING, HOLDING("server")));
     kemtls_client_config *client = (void *)settings;
     kemtls_server_config *server = (void *)settings;
     kemtls_connection *connection = (void *)settings;
@@ -183,6 +185,26 @@ static void no_setting_is_ignored(void) {
     FAILS(as_server(SIDE(HOLDING("server"), .flags = both)), SETTINGS, "only for clients");
 }
 
+static void an_unheeded_failure_lets_nobody_in(void) {
+    kemtls_server_config *server;
+    kemtls_settings *it = settings_of(SIDE(HOLDING("server")));
+    IS_NULL(kemtls_settings_load_ca(it, NULL), "path");
+    FAILS(kemtls_server_config_new(it, &server), SETTINGS, "load_ca failed");
+    OK(kemtls_settings_load_ca(it, "ca/root.pem"));
+    FAILS(kemtls_settings_load_crl(it, "missing.crl"), FILE, "missing.crl");
+    FAILS(kemtls_server_config_new(it, &server), SETTINGS, "load_crl failed");
+    OK(kemtls_settings_load_crl(it, "ca.crl"));
+    OK(kemtls_server_config_new(it, &server));
+    kemtls_server_config_free(server);
+    kemtls_settings_free(it);
+
+    kemtls_client_config *client;
+    it = settings_of(SIDE(TRUSTING));
+    FAILS(kemtls_settings_load_pin(it, "missing.pub"), FILE, "missing.pub");
+    FAILS(kemtls_client_config_new(it, &client), SETTINGS, "load_pin failed");
+    kemtls_settings_free(it);
+}
+
 enum { WARNING_SIZE = 512 };
 
 static void keep(void *context, const char *message) {
@@ -195,9 +217,10 @@ static void warnings_reach_the_handler(void) {
     OK(kemtls_on_warning(keep, warning));
     FAILS(kemtls_on_warning(keep, NULL), STATE, "already");
     OK(as_server(SIDE(TRUSTING, HOLDING("server"), .crl = "ca.crl")));
+    OK(as_server(SIDE(.chain = "old-and-new.pem", .key = "expired.key")));
     SAME(warning, "");
     OK(as_server(SIDE(HOLDING("expired"))));
-    CHECK(strstr(warning, "our own certificate") && strstr(warning, "expired"));
+    CHECK(strstr(warning, "expired.pem: ") && strstr(warning, " expired"));
     OK(as_client(SIDE(.ca = "root-and-crl.pem")));
     CHECK(strstr(warning, "root-and-crl.pem: skipped"));
 }
@@ -215,6 +238,7 @@ int main(int argc, char **argv) {
     a_bad_buffer_harms_no_connection();
     bad_files_and_names();
     no_setting_is_ignored();
+    an_unheeded_failure_lets_nobody_in();
     warnings_reach_the_handler();
     return atexit(fail_while_exiting);
 }

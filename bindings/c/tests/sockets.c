@@ -84,12 +84,6 @@ static void a_write_goes_on_after_a_timeout_and_loses_nothing(void) {
     FAILS(kemtls_fd_write(link.pair.client, link.client_fd, sent, BULK, &total), TIMEOUT, "timed");
     CHECK(total > 0 && total < BULK);
 
-    // Output that is stuck does not stand in the way of reading.
-    char byte;
-    OK(kemtls_fd_write(link.pair.server, link.server_fd, "x", 1, &taken));
-    OK(kemtls_fd_read(link.pair.client, link.client_fd, &byte, 1, &taken));
-    CHECK(byte == 'x');
-
     pthread_t server;
     CHECK(pthread_create(&server, NULL, receive_all, &link) == 0);
     kemtls_status status;
@@ -103,6 +97,45 @@ static void a_write_goes_on_after_a_timeout_and_loses_nothing(void) {
     } while (status == KEMTLS_ERROR_TIMEOUT);
     OK(status);
     CHECK(pthread_join(server, NULL) == 0);
+    cut(link);
+}
+
+// It answers only once it has all of the request.
+static void *answer_late(void *argument) {
+    const struct link *link = argument;
+    size_t len;
+    do {
+        OK(kemtls_fd_read(link->pair.server, link->server_fd, received, BULK, &len));
+    } while (received[len - 1] != '!');
+    OK(kemtls_fd_write(link->pair.server, link->server_fd, "z", 1, &len));
+    return NULL;
+}
+
+static void stuck_output_holds_up_no_read(void) {
+    static const char zeros[BULK];
+    struct link link = link_of(settle(start_plain()));
+    kemtls_connection *client = link.pair.client;
+    const int small = 4096;
+    CHECK(setsockopt(link.client_fd, SOL_SOCKET, SO_SNDBUF, &small, sizeof small) == 0);
+    size_t len;
+    OK(kemtls_write(client, zeros, 50000, &len));
+    say(client, "!");
+
+    OK(kemtls_fd_write(link.pair.server, link.server_fd, "xy", 2, &len));
+    char byte;
+    OK(kemtls_fd_read(client, link.client_fd, &byte, 1, &len));
+    CHECK(byte == 'x');
+    OK(kemtls_fd_read(client, link.client_fd, &byte, 1, &len));
+    CHECK(byte == 'y' && kemtls_has_output(client));
+    limit(link.client_fd, SO_RCVTIMEO);
+    FAILS(read_nothing(client, link.client_fd), TIMEOUT, "timed out");
+
+    const struct timeval never = {0};
+    CHECK(setsockopt(link.client_fd, SOL_SOCKET, SO_RCVTIMEO, &never, sizeof never) == 0);
+    pthread_t server;
+    CHECK(pthread_create(&server, NULL, answer_late, &link) == 0);
+    OK(kemtls_fd_read(client, link.client_fd, &byte, 1, &len));
+    CHECK(byte == 'z' && pthread_join(server, NULL) == 0);
     cut(link);
 }
 
@@ -142,6 +175,26 @@ static void a_denied_client_learns_why_its_write_failed(void) {
     cut(link);
 }
 
+static void nothing_is_read_from_a_denied_peer(void) {
+    struct link link = link_of(settle(start_plain()));
+    say(link.pair.client, "request");
+    OK(kemtls_close(link.pair.client));
+    settle(link.pair);
+    OK(kemtls_deny(link.pair.server));
+    FAILS(state_of(link.pair.server), DENIED, "not allowed in");
+    CHECK(shutdown(link.client_fd, SHUT_WR) == 0);
+    FAILS(read_nothing(link.pair.server, link.server_fd), DENIED, "not allowed in");
+    FAILS(read_nothing(link.pair.client, link.client_fd), ALERT, "access_denied");
+    cut(link);
+
+    struct pair pair = settle(start_plain());
+    say(pair.client, "request");
+    FAILS(kemtls_receive_end(settle(pair).server), TRUNCATED, "data may be missing");
+    OK(kemtls_deny(pair.server));
+    FAILS(state_of(pair.server), TRUNCATED, "data may be missing");
+    end(pair);
+}
+
 static void ignore(int number) { (void)number; }
 
 int main(void) {
@@ -154,8 +207,10 @@ int main(void) {
 
     a_first_write_runs_the_handshake_and_sends_everything();
     a_write_goes_on_after_a_timeout_and_loses_nothing();
+    stuck_output_holds_up_no_read();
     signals_put_off_no_timeout();
     a_peer_that_has_gone_raises_no_sigpipe();
     a_denied_client_learns_why_its_write_failed();
+    nothing_is_read_from_a_denied_peer();
     return setitimer(ITIMER_REAL, &never, NULL);
 }
