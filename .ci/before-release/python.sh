@@ -22,8 +22,11 @@ test_install() {
     "$1/bin/pytest" -q -p no:cacheprovider --basetemp "$work/tests" "$root/bindings/python/tests"
 }
 
-test_install from-git python3 "git+file://$root#subdirectory=bindings/python"
-from-git/bin/pip wheel -q "$root/bindings/python"
+# With a commit in the URL, pip keeps the wheel that it has built, and gives it again.
+url="git+file://$root@$(git -C "$root" rev-parse HEAD)#subdirectory=bindings/python"
+export PIP_CACHE_DIR=$work/cache
+test_install from-git python3 "$url"
+from-git/bin/pip wheel -q "$url"
 micromamba create --quiet --yes --prefix "$work/newest" --override-channels --channel conda-forge python
 test_install from-wheel newest/bin/python ./kemtls-*-abi3-*.whl
 from-wheel/bin/python "$root/bindings/python/benchmark.py" --rounds 1 --seconds 0.1

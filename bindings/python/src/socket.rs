@@ -3,7 +3,6 @@
 //! Each system call but `poll` is made under the connection's lock and never blocks, so one thread
 //! can read while another writes or closes.
 
-use std::hash::{DefaultHasher, Hasher};
 use std::io;
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{BorrowedFd, RawFd};
@@ -158,7 +157,7 @@ impl<'a> Socket<'a> {
         let fd = self.fd;
         let result = self.run(self.timeout, |State { connection, wire }| {
             let was_forked = wire.forks_at_last_send != FORKS.load(Ordering::Relaxed);
-            if wire.writers > 0 || wire.stopped.is_some() || (unless_forked && was_forked) {
+            if wire.writers > 0 || !wire.untold.is_empty() || (unless_forked && was_forked) {
                 return Ok(Step::Done);
             }
             if connection.can_write() {
@@ -280,8 +279,8 @@ pub(crate) struct Wire {
     has_lingered: bool,
     forks_at_last_send: u64,
     writers: usize,
-    /// The length and hash of what is encrypted, and has not been reported as written.
-    stopped: Option<(usize, u64)>,
+    /// The data that is encrypted, and has not been reported as written.
+    untold: Vec<u8>,
     /// What is missing of the record under way, and what has come of the next one's header.
     body_left: usize,
     header: Vec<u8>,
@@ -363,24 +362,14 @@ impl Wire {
 
     /// How much of `data` a stopped write has encrypted, or `None` if that had other bytes.
     fn begin_write(&mut self, data: &[u8]) -> Option<usize> {
-        let encrypted = match self.stopped {
-            Some((len, known)) => (hash(data.get(..len)?) == known).then_some(len)?,
-            None => 0,
-        };
-        (self.stopped, self.writers) = (None, self.writers + 1);
+        let encrypted = data.len().min(self.untold.len());
+        self.untold = self.untold.strip_prefix(&data[..encrypted])?.to_vec();
+        self.writers += 1;
         Some(encrypted)
     }
 
     fn end_write(&mut self, untold: &[u8]) {
+        self.untold = [untold, &self.untold].concat();
         self.writers -= 1;
-        if !untold.is_empty() {
-            self.stopped = Some((untold.len(), hash(untold)));
-        }
     }
-}
-
-fn hash(bytes: &[u8]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(bytes);
-    hasher.finish()
 }

@@ -303,7 +303,8 @@ def test_a_call_that_timed_out_can_be_repeated(ends):
             near.sendall(other)
     near.settimeout(None)
     received = background(read_all, far)
-    near.sendall(LONG)
+    for piece in LONG[:5], LONG[5:]:
+        near.sendall(piece)
     near.shutdown(socket.SHUT_WR)
     assert received.result() == LONG
 
