@@ -90,7 +90,8 @@ static void kept_decaps(struct side *side, int i)
     decapsulate(side, side->decapsulator, side->reply);
 }
 
-/* A new key and new contexts for each call, as in libssl. All work on the key is timed. */
+/* A new key and new contexts for each call, and a query for the lengths, as in libssl.
+ * All work on the key is timed. */
 
 static void fresh_keygen(struct side *side, int i)
 {
@@ -106,11 +107,13 @@ static void fresh_encaps(struct side *side, int i)
 {
     EVP_PKEY_CTX *generator = context(side, NULL), *encapsulator;
     EVP_PKEY *peer = NULL;
+    size_t reply_len, secret_len;
 
     check(EVP_PKEY_paramgen_init(generator) == 1 && EVP_PKEY_paramgen(generator, &peer) == 1);
     check(EVP_PKEY_set1_encoded_public_key(peer, side->shares[i], side->share_len) == 1);
     encapsulator = context(side, peer);
     check(EVP_PKEY_encapsulate_init(encapsulator, NULL) == 1);
+    check(EVP_PKEY_encapsulate(encapsulator, NULL, &reply_len, NULL, &secret_len) == 1);
     encapsulate(side, encapsulator, side->replies[i]);
     EVP_PKEY_CTX_free(encapsulator);
     EVP_PKEY_CTX_free(generator);
@@ -121,8 +124,10 @@ static void fresh_encaps(struct side *side, int i)
 static void fresh_decaps(struct side *side, int i)
 {
     EVP_PKEY_CTX *decapsulator = context(side, side->keys[i]);
+    size_t secret_len;
 
     check(EVP_PKEY_decapsulate_init(decapsulator, NULL) == 1);
+    check(EVP_PKEY_decapsulate(decapsulator, NULL, &secret_len, side->replies[i], side->reply_len) == 1);
     decapsulate(side, decapsulator, side->replies[i]);
     EVP_PKEY_CTX_free(decapsulator);
     EVP_PKEY_free(side->keys[i]);

@@ -7,6 +7,7 @@ use kem_suite::{Group, KeyAlgorithm, unstable};
 use crate::abi::Callback;
 use crate::error::{Error, ErrorQueue};
 use crate::params::Param;
+use crate::stack;
 
 const TLS_1_3: c_int = 0x0304;
 const NO_LIMIT: c_int = 0;
@@ -22,6 +23,7 @@ pub(crate) struct Algorithm {
     pub(crate) names: CString,
     group_name: CString,
     pub(crate) strength: Strength,
+    wipe_stack: fn(),
 }
 
 pub(crate) struct Strength {
@@ -56,7 +58,21 @@ impl Algorithm {
             names: CString::new(names).map_err(Error::argument)?,
             group_name: CString::new(group.name()).map_err(Error::argument)?,
             strength: Strength::of(group),
+            wipe_stack: stack::wiper(group),
         })
+    }
+
+    /// As [`ErrorQueue::run`], for a body that handles a secret.
+    pub(crate) fn run_and_wipe<T>(&self, body: impl FnOnce() -> Result<T, Error>) -> Option<T> {
+        let result = self.errors.run(body);
+        // It can fail only if the body's stack was not kept.
+        let _ = stack::with_room(self.wipe_stack);
+        result
+    }
+
+    pub(crate) fn is_called(&self, name: &[u8]) -> bool {
+        let mut names = self.names.to_bytes().split(|byte| *byte == b':');
+        names.any(|ours| ours.eq_ignore_ascii_case(name))
     }
 
     /// Tells libssl of the group.

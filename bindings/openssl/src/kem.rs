@@ -7,6 +7,7 @@ use zeroize::Zeroizing;
 
 use crate::Provider;
 use crate::abi::{Dispatch, dispatch};
+use crate::algorithm::Algorithm;
 use crate::error::{Error, ErrorQueue};
 use crate::keymgmt::{Key, fixed_randomness};
 use crate::params::{self, Param, Params};
@@ -39,6 +40,10 @@ impl<'a> Context<'a> {
     fn key(&self) -> Result<&Key<'a>, Error> {
         let key = self.key.as_ref();
         key.ok_or_else(|| Error::argument("the context has no key"))
+    }
+
+    fn algorithm(&self) -> Option<&'a Algorithm> {
+        self.errors.run(|| Ok(self.key()?.algorithm))
     }
 }
 
@@ -109,20 +114,23 @@ unsafe extern "C" fn encapsulate(
     secret: *mut u8,
     secret_len: *mut usize,
 ) -> c_int {
-    context.errors.status(|| {
-        let group = context.key()?.algorithm.group;
-        // SAFETY: these are the call's two outputs.
-        let (ciphertext, secret) = unsafe {
-            (
-                Output::new(ciphertext, ciphertext_len, group.reply_len()),
-                Output::new(secret, secret_len, unstable::secret_len(group)),
-            )
-        };
-        if ciphertext.data.is_null() {
-            ciphertext.tell_len();
-            secret.tell_len();
-            return Ok(());
-        }
+    let Some(algorithm) = context.algorithm() else {
+        return 0;
+    };
+    let group = algorithm.group;
+    // SAFETY: these are the call's two outputs.
+    let (ciphertext, secret) = unsafe {
+        (
+            Output::new(ciphertext, ciphertext_len, group.reply_len()),
+            Output::new(secret, secret_len, unstable::secret_len(group)),
+        )
+    };
+    if ciphertext.data.is_null() {
+        ciphertext.tell_len();
+        secret.tell_len();
+        return 1;
+    }
+    let done = algorithm.run_and_wipe(|| {
         ciphertext.check("ciphertext")?;
         secret.check("secret")?;
 
@@ -131,12 +139,12 @@ unsafe extern "C" fn encapsulate(
             Some(coins) => coins,
             None => &mut SystemEntropy,
         };
-        let key = context.key()?;
-        let (reply, shared) = key.public()?.encapsulate(key.algorithm, entropy)?;
+        let (reply, shared) = context.key()?.public()?.encapsulate(algorithm, entropy)?;
         ciphertext.write(&reply);
         secret.write(shared.as_bytes());
         Ok(())
-    })
+    });
+    done.is_some().into()
 }
 
 /// With a null `secret`, it only tells the length.
@@ -147,29 +155,33 @@ unsafe extern "C" fn decapsulate(
     ciphertext: *const u8,
     ciphertext_len: usize,
 ) -> c_int {
-    context.errors.status(|| {
-        let key = context.key()?;
-        let group = key.algorithm.group;
-        let needed = unstable::secret_len(group);
-        // OpenSSL's own KEMs take a null length to mean that there is room.
-        let mut room = needed;
-        let secret_len = if secret_len.is_null() {
-            &raw mut room
-        } else {
-            secret_len
-        };
-        // SAFETY: this is the call's output.
-        let secret = unsafe { Output::new(secret, secret_len, needed) };
-        if secret.data.is_null() {
-            secret.tell_len();
-            return Ok(());
-        }
+    let Some(algorithm) = context.algorithm() else {
+        return 0;
+    };
+    let group = algorithm.group;
+    let needed = unstable::secret_len(group);
+    // OpenSSL's own KEMs take a null length to mean that there is room.
+    let mut room = needed;
+    let secret_len = if secret_len.is_null() {
+        &raw mut room
+    } else {
+        secret_len
+    };
+    // SAFETY: this is the call's output.
+    let secret = unsafe { Output::new(secret, secret_len, needed) };
+    if secret.data.is_null() {
+        secret.tell_len();
+        return 1;
+    }
+    let done = algorithm.run_and_wipe(|| {
         secret.check("secret")?;
+        let key = context.key()?;
         // SAFETY: this is the call's input, and it is read before the output is written.
         let ciphertext = unsafe { params::bytes(ciphertext, ciphertext_len) };
         secret.write(key.private()?.decapsulate(group, ciphertext)?.as_bytes());
         Ok(())
-    })
+    });
+    done.is_some().into()
 }
 
 /// A caller's buffer, which is to get `needed` bytes.

@@ -18,6 +18,7 @@ const SEED: &CStr = c"seed";
 const PRIVATE: &CStr = c"priv";
 const PUBLIC: &CStr = c"pub";
 const SHARE: &CStr = c"encoded-pub-key";
+const GROUP: &CStr = c"group";
 const SEED_LEN: usize = 64;
 
 /// CMS's `KEMRecipientInfo`, and the KDF that RFC 9936 gives ML-KEM: `id-alg-hkdf-with-sha256`.
@@ -151,10 +152,16 @@ extern "C" fn gen_init<'a, const ROW: usize>(
     (gen_set_params(&mut generator, params) == 1).then_some(generator)
 }
 
-/// libssl also names the group, which the algorithm has already fixed.
+/// libssl also names the group, which the algorithm has already fixed. From 3.5 on the name may be empty.
 extern "C" fn gen_set_params(generator: &mut Generator<'_>, params: Params<'_>) -> c_int {
     let algorithm = generator.algorithm;
     algorithm.errors.status(|| {
+        if let Some(name) = params.text(GROUP)?
+            && !(name.is_empty() || algorithm.is_called(name))
+        {
+            let (ours, name) = (algorithm.group, name.escape_ascii());
+            return Err(Error::Argument(format!("the group is {ours}, not {name}")));
+        }
         if let Some(seed) = params.octets(SEED)? {
             generator.seed = None;
             generator.seed = Some(fixed_randomness(algorithm, "seed", SEED_LEN, seed)?);
@@ -183,12 +190,7 @@ pub(crate) fn fixed_randomness(
 }
 
 extern "C" fn gen_settable_params(_: *mut c_void, _: *mut c_void) -> *const Param<'static> {
-    const PARAMS: &[Param<'_>] = &[
-        Param::any_octets(SEED),
-        Param::any_text(c"group"),
-        Param::any_text(c"properties"),
-        Param::END,
-    ];
+    const PARAMS: &[Param<'_>] = &[Param::any_octets(SEED), Param::any_text(GROUP), Param::END];
     PARAMS.as_ptr()
 }
 
@@ -198,17 +200,23 @@ extern "C" fn generate<'a>(
     _argument: *mut c_void,
 ) -> Option<Box<Key<'a>>> {
     let algorithm = generator.algorithm;
-    algorithm.errors.run(|| {
-        // A server generates "parameters": an empty key, for the client's share.
-        if generator.selection & SELECT_PAIR == 0 {
-            return Ok(Box::new(Key::empty(algorithm)));
-        }
-        let key = match generator.seed.take() {
-            Some(seed) => unstable::import(algorithm.group, PrivateKeyParts::Seed(&seed))?,
+    // A server generates "parameters": an empty key, for the client's share.
+    if generator.selection & SELECT_PAIR == 0 {
+        return Some(Box::new(Key::empty(algorithm)));
+    }
+    let seed = generator.seed.take();
+    let make = || {
+        let key = match &seed {
+            Some(seed) => unstable::import(algorithm.group, PrivateKeyParts::Seed(seed))?,
             None => algorithm.group.start()?,
         };
         Ok(Box::new(Key::pair(algorithm, key)))
-    })
+    };
+    // Most of these come ready from the pool, and the key's first use wipes the stack.
+    if algorithm.is_mlkem && seed.is_none() {
+        return algorithm.errors.run(make);
+    }
+    algorithm.run_and_wipe(make)
 }
 
 extern "C" fn gen_cleanup(_generator: Option<Box<Generator<'_>>>) {}
@@ -219,7 +227,8 @@ extern "C" fn get_params(key: Option<&Key<'_>>, requests: Requests<'_>) -> c_int
     let share = key.public.as_deref().map(PublicKey::as_bytes);
     let set_if_any =
         |param: &mut Param<'_>, value: Option<&[u8]>| value.map_or(Ok(()), |v| param.set_octets(v));
-    algorithm.errors.status(|| {
+    let wants_private = requests.has(PRIVATE);
+    let answer = || {
         requests.answer(|param| match param.name() {
             b"bits" => param.set_int(algorithm.strength.bits),
             b"security-bits" => param.set_int(algorithm.strength.security_bits),
@@ -232,7 +241,11 @@ extern "C" fn get_params(key: Option<&Key<'_>>, requests: Requests<'_>) -> c_int
             b"kemri-kdf-alg" if algorithm.is_mlkem => param.set_octets(CMS_KDF),
             _ => Ok(()),
         })
-    })
+    };
+    if wants_private {
+        return algorithm.run_and_wipe(answer).is_some().into();
+    }
+    algorithm.errors.status(answer)
 }
 
 extern "C" fn gettable_params(_: *mut c_void) -> *const Param<'static> {
@@ -306,7 +319,7 @@ extern "C" fn import(key: Option<&mut Key<'_>>, selection: c_int, params: Params
         Ok(value.filter(|value| selection & wanted != 0 && !value.is_empty()))
     };
     let algorithm = key.algorithm;
-    algorithm.errors.status(|| {
+    let done = algorithm.run_and_wipe(|| {
         key.check_empty()?;
         let public = given(PUBLIC, SELECT_PAIR)?;
         let parts = match (
@@ -328,7 +341,8 @@ extern "C" fn import(key: Option<&mut Key<'_>>, selection: c_int, params: Params
         }
         *key = Key::pair(algorithm, private);
         Ok(())
-    })
+    });
+    done.is_some().into()
 }
 
 unsafe extern "C" fn export(
@@ -338,26 +352,28 @@ unsafe extern "C" fn export(
     argument: *mut c_void,
 ) -> c_int {
     let Some(key) = key else { return 0 };
-    let exported = key.algorithm.errors.run(|| {
+    let exported = key.algorithm.run_and_wipe(|| {
         if selection & SELECT_PAIR == 0 {
             return Err(Error::argument("a KEM has no parameters to export"));
         }
         let public = Some(key.public()?.as_bytes()).filter(|_| selection & SELECT_PUBLIC != 0);
-        let (seed, expanded) = if selection & SELECT_PRIVATE != 0 {
-            (key.seed(), key.expanded()?)
-        } else {
-            (None, None)
-        };
-        let private = expanded.as_ref().map(|key| &key[..]);
-        let params: Vec<_> = [(SEED, seed), (PRIVATE, private), (PUBLIC, public)]
-            .into_iter()
-            .filter_map(|(name, value)| Some(Param::of_octets(name, value?)))
-            .chain([Param::END])
-            .collect();
-        // SAFETY: OpenSSL gave the two together, and the list is terminated.
-        Ok(unsafe { callback(params.as_ptr(), argument) })
+        if selection & SELECT_PRIVATE == 0 {
+            return Ok((None, None, public));
+        }
+        Ok((key.seed(), key.expanded()?, public))
     });
-    exported.unwrap_or(0)
+    let Some((seed, expanded, public)) = exported else {
+        return 0;
+    };
+    let private = expanded.as_ref().map(|key| &key[..]);
+    let params: Vec<_> = [(SEED, seed), (PRIVATE, private), (PUBLIC, public)]
+        .into_iter()
+        .filter_map(|(name, value)| Some(Param::of_octets(name, value?)))
+        .chain([Param::END])
+        .collect();
+    // The callback may be the program's, whose runtime need not bear a strange stack.
+    // SAFETY: OpenSSL gave the two together, and the list is terminated.
+    unsafe { callback(params.as_ptr(), argument) }
 }
 
 extern "C" fn import_export_types(selection: c_int) -> *const Param<'static> {

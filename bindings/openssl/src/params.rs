@@ -150,18 +150,39 @@ impl Param<'_> {
 pub(crate) struct Params<'a>(*const Param<'a>);
 
 impl<'a> Params<'a> {
-    /// The first value of this name.
     pub(crate) fn octets(self, name: &CStr) -> Result<Option<&'a [u8]>, Error> {
+        self.string(name, [OCTET_STRING, OCTET_PTR], "an octet string")
+    }
+
+    pub(crate) fn text(self, name: &CStr) -> Result<Option<&'a [u8]>, Error> {
+        let text = self.string(name, [UTF8_STRING, UTF8_PTR], "text")?;
+        // Some callers count the terminator, or the whole buffer.
+        Ok(text.and_then(|text| text.split(|byte| *byte == 0).next()))
+    }
+
+    /// The first entry of this name.
+    fn find(self, name: &CStr) -> Option<&'a Param<'a>> {
         // SAFETY: the entry lives as long as the list.
         let mut params = entries(self.0).map(|param| unsafe { &*param });
-        let Some(param) = params.find(|param| param.name() == name.to_bytes()) else {
+        params.find(|param| param.name() == name.to_bytes())
+    }
+
+    fn string(
+        self,
+        name: &CStr,
+        [direct, pointer]: [c_uint; 2],
+        kind: &str,
+    ) -> Result<Option<&'a [u8]>, Error> {
+        let Some(param) = self.find(name) else {
             return Ok(None);
         };
-        let data: *const u8 = match param.data_type {
-            OCTET_STRING => param.data.cast(),
+        let data: *const u8 = if param.data_type == direct {
+            param.data.cast()
+        } else if param.data_type == pointer && !param.data.is_null() {
             // SAFETY: with this type, `data` points to a pointer to the bytes.
-            OCTET_PTR if !param.data.is_null() => unsafe { *param.data.cast() },
-            _ => return Err(param.must_be("an octet string")),
+            unsafe { *param.data.cast() }
+        } else {
+            return Err(param.must_be(kind));
         };
         // SAFETY: the value has `data_size` bytes, and lives as long as the list.
         Ok(Some(unsafe { bytes(data, param.data_size) }))
@@ -173,6 +194,10 @@ impl<'a> Params<'a> {
 pub(crate) struct Requests<'a>(*mut Param<'a>);
 
 impl Requests<'_> {
+    pub(crate) fn has(&self, name: &CStr) -> bool {
+        Params(self.0).find(name).is_some()
+    }
+
     pub(crate) fn answer(
         self,
         mut answer: impl FnMut(&mut Param<'_>) -> Result<(), Error>,

@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 
 #include <pthread.h>
+#include <stdint.h>
 
 #include "common.h"
 
@@ -63,6 +64,14 @@ static void exchange(const char *group)
     EVP_PKEY_free(client);
     EVP_PKEY_free(server);
     EVP_PKEY_free(stranger);
+}
+
+static void other_group(const char *group)
+{
+    char other[] = "P-256";
+    OSSL_PARAM params[] = { OSSL_PARAM_utf8_string("group", other, sizeof other), OSSL_PARAM_END };
+
+    REFUSED(generate_with(NULL, group, params), ", not P-256");
 }
 
 /* A key that has only a type, one that has only "parameters", and one made after a pattern. */
@@ -279,6 +288,80 @@ static void wiping(const char *group)
     }
 }
 
+enum { OUR_STACK = 1 << 20 };
+
+/* The lowest address of the provider's stack: the only large mapping here above a guard page. */
+static const unsigned char *our_stack(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    char line[512], access[5];
+    void *first, *last, *guard_end = NULL, *found = NULL;
+
+    CHECK(maps != NULL);
+    while (fgets(line, sizeof line, maps) && sscanf(line, "%p-%p %4s", &first, &last, access) == 3) {
+        if (first == guard_end && access[1] == 'w' && (char *)last - (char *)first >= OUR_STACK) {
+            CHECK(found == NULL);
+            found = first;
+        }
+        guard_end = access[0] == '-' ? last : NULL;
+    }
+    CHECK(fclose(maps) == 0 && found != NULL);
+    return found;
+}
+
+/* Only the top, where calls without secrets run, and the wiping's own frames may hold anything. */
+static int is_wiped(const unsigned char *stack)
+{
+    static const unsigned char zeros[4096];
+    int used = 0;
+
+    for (const unsigned char *page = stack; page < stack + OUR_STACK - sizeof zeros; page += sizeof zeros) {
+        if (memcmp(page, zeros, sizeof zeros) == 0)
+            continue;
+        for (size_t i = 0; i < sizeof zeros; i++)
+            used += page[i] != 0;
+    }
+    return used < 64 && !memmem(stack, OUR_STACK, secret.data + 8, 16);
+}
+
+static int runs_outside(const OSSL_PARAM *params, void *stack)
+{
+    (void)params;
+    return (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stack >= OUR_STACK;
+}
+
+/* Enough keys for the pool to make a batch. */
+static void own_stack(const char *group)
+{
+    EVP_PKEY *key = generate(group);
+    const unsigned char *stack = our_stack();
+    const int waits_for_use = strncmp(group, "MLKEM", 5) == 0 && !strchr(group, '-');
+    OSSL_PARAM *params = NULL;
+
+    memset(secret.data, 0xA5, 32);
+    CHECK(waits_for_use || is_wiped(stack));
+    for (int i = 0; i < (strstr(group, "MLKEM") || strstr(group, "sntrup") ? 36 : 1); i++) {
+        EVP_PKEY_free(key);
+        key = generate(group);
+        CHECK(waits_for_use || is_wiped(stack));
+    }
+    for (int i = 0; i < 2; i++)
+        CHECK(encapsulate(key, &reply, &secret) && is_wiped(stack));
+    CHECK(opens(NULL, key, &reply, &secret) && is_wiped(stack));
+    CHECK(EVP_PKEY_export(key, EVP_PKEY_PUBLIC_KEY, runs_outside, (void *)stack));
+    if (get(key, "priv", &share)) {
+        CHECK(is_wiped(stack));
+        CHECK(EVP_PKEY_todata(key, EVP_PKEY_KEYPAIR, &params) && is_wiped(stack));
+        EVP_PKEY_free(key);
+        key = import(NULL, group, params);
+        CHECK(key && is_wiped(stack));
+        CHECK(opens(NULL, key, &reply, &secret) && is_wiped(stack));
+    }
+    ERR_clear_error();
+    OSSL_PARAM_free(params);
+    EVP_PKEY_free(key);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -287,7 +370,7 @@ int main(int argc, char **argv)
     } cases[] = {
         { "exchange", exchange },           { "reuse", reuse },           { "single_use", single_use },
         { "import_export", import_export }, { "like_stock", like_stock }, { "wiping", wiping },
-        { "partial_keys", partial_keys },
+        { "partial_keys", partial_keys },   { "own_stack", own_stack },   { "other_group", other_group },
     };
 
     for (size_t i = 0; argc > 2 && i < sizeof cases / sizeof *cases; i++) {

@@ -91,6 +91,18 @@ fn a_freed_key_leaves_no_secret_on_the_heap() {
 
 #[test]
 #[ignore = "needs libssl-dev and KEMTLS_OPENSSL"]
+fn our_stack_keeps_no_secret_and_runs_no_callback() {
+    run(&KEYS[0], "own_stack", |_| true);
+}
+
+#[test]
+#[ignore = "needs libssl-dev and KEMTLS_OPENSSL"]
+fn a_key_of_another_group_is_refused() {
+    in_both("other_group", Group::is_standard);
+}
+
+#[test]
+#[ignore = "needs libssl-dev and KEMTLS_OPENSSL"]
 fn no_key_or_secret_comes_twice_across_threads_and_forks() {
     for program in &*PROCESS {
         for group in ["X25519MLKEM768", "MLKEM768-RH", "sntrup761"] {

@@ -55,12 +55,16 @@ struct Site(Scratch);
 
 impl Site {
     fn new() -> Self {
-        let scratch = Scratch::empty();
-        let config = include_str!("../../kemtls.cnf");
+        let site = Self(Scratch::empty());
+        site.use_file("kemtls.cnf");
+        site
+    }
+
+    fn use_file(&self, name: &str) {
+        let config = fs::read_to_string(format!("{SOURCES}/{name}")).unwrap();
         let installed = "/usr/local/lib/libkemtls_openssl.so";
         let config = config.replace(installed, library().to_str().unwrap());
-        scratch.write("kemtls.cnf", config);
-        Self(scratch)
+        self.0.write("kemtls.cnf", config);
     }
 
     /// With `ca/root.pem`, and `server.*` for 127.0.0.1, all of which OpenSSL 3.0 can read.

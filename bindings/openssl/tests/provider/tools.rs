@@ -54,6 +54,8 @@ fn seeds_key_files_and_pkeyutl() {
     short.failed(1, &["the MLKEM1024 key share has 32 bytes, expected 1568"]);
     let short = site.run("openssl genpkey -algorithm ML-KEM-768 -pkeyopt hexseed:00");
     short.failed(1, &["the seed has 1 bytes, expected 64"]);
+    let fips = site.run("openssl genpkey -algorithm ML-KEM-768 -pkeyopt properties:fips=yes");
+    fips.failed(1, &["Error setting properties:fips=yes"]);
 }
 
 #[test]
@@ -79,6 +81,27 @@ fn certificates_cms_and_pkcs12() {
         );
         assert_eq!(site.0.read("out"), "hello");
     }
+}
+
+/// A list of groups that suits 3.0 would give these clients a curve alone.
+#[test]
+#[ignore = "needs KEMTLS_OPENSSL"]
+fn openssl_4_keeps_its_own_choice_of_group() {
+    let site = Site::with_pki();
+    site.use_file("kemtls-3.5.cnf");
+    let server =
+        site.spawn("openssl s_server -accept 127.0.0.1:0 -cert server.pem -key server.key -www");
+    let (program, address) = (OpenSsl::Four.program(), server.line_after("ACCEPT "));
+    let client = format!("{} s_client -connect {address}", program.display());
+    for (offered, chosen) in [
+        ("X25519:X25519MLKEM768", "X25519MLKEM768"),
+        ("SecP256r1MLKEM768:P-256", "SecP256r1MLKEM768"),
+    ] {
+        let output = site.0.ok(&format!("{client} -groups {offered}"));
+        assert!(output.contains(&format!("group: {chosen}")), "{output}");
+    }
+    let ours = site.run(&format!("env MLKEM_BACKEND=abacus {client}"));
+    assert!(ours.stderr.contains("MLKEM_BACKEND"), "{ours:?}");
 }
 
 /// OpenSSL's other hybrids fetch their ML-KEM half, which is now ours.
