@@ -150,8 +150,10 @@ impl Client {
         if let Some(verifier) = verifier {
             builder = builder.verifier(verifier);
         }
-        if let Some(path) = &self.cached_info {
-            builder = builder.cached_chain(files::chain(path)?);
+        if let Some(path) = &self.cached_info
+            && let Some(chain) = or_go_without("cached_info", files::chain(path))
+        {
+            builder = builder.cached_chain(chain);
         }
         if self.resume {
             builder = builder.sessions(Arc::new(SessionCache::default()));
@@ -161,18 +163,27 @@ impl Client {
 
     fn keys(&self, verifier: Option<&Verifier>) -> Result<KnownKeys, Fault> {
         let mut keys = KnownKeys::new();
-        if self.learns_keys {
-            // A writer in the background would survive neither a fork nor the interpreter's exit.
-            keys = keys.with_cache(match &self.key_directory {
-                Some(path) => KeyCache::in_directory(path).map_err(Fault::at(path))?,
-                None => KeyCache::in_memory(),
-            });
+        // A writer in the background would survive neither a fork nor the interpreter's exit.
+        let cache = match &self.key_directory {
+            Some(path) => {
+                let cache = KeyCache::in_directory(path);
+                or_go_without(
+                    "key_cache",
+                    cache.map_err(|error| format!("{path:?}: {error}")),
+                )
+            }
+            None => self.learns_keys.then(KeyCache::in_memory),
+        };
+        if let Some(cache) = cache {
+            keys = keys.with_cache(cache);
         }
         if let Some(path) = &self.pin {
             keys = keys.for_every_name(read_key(Standing::Pin, path)?);
         }
-        if let Some((path, verifier)) = self.server_key.as_ref().zip(verifier) {
-            keys = keys.for_every_name(hint(path, verifier)?);
+        if let Some((path, verifier)) = self.server_key.as_ref().zip(verifier)
+            && let Some(key) = or_go_without("server_key", hint(path, verifier))
+        {
+            keys = keys.for_every_name(key);
         }
         Ok(keys)
     }
@@ -231,11 +242,7 @@ impl Shared {
         if let Some(names) = &self.cert_algs {
             builder = builder.signature_algorithms(parse(names)?);
         }
-        let verifier = builder.build()?;
-        if let Err(fault) = verifier.check(&[], now()) {
-            warn!("{fault}");
-        }
-        Ok(Some(verifier))
+        Ok(Some(builder.build()?))
     }
 
     /// A fault in a chain is only a warning, since a peer that pins our key minds none.
@@ -253,11 +260,22 @@ impl Shared {
             }
             all.extend(of_file);
         }
+        // Our own CAs may be the peers' too, and so show whether their CRLs are genuine.
+        let own = Vec::from_iter(all.iter().flat_map(Credential::chain).cloned());
+        if let Some(Err(fault)) = verifier.map(|verifier| verifier.check(&own, now())) {
+            warn!("{fault}");
+        }
         Ok(all)
     }
 }
 
-fn hint(path: &Path, verifier: &Verifier) -> Result<StoredKey, Fault> {
+/// For what only ever saves time.
+fn or_go_without<T>(argument: &str, loaded: Result<T, impl Display>) -> Option<T> {
+    let warn = |error| warn!("{error}; going on without {argument}");
+    loaded.map_err(warn).ok()
+}
+
+fn hint(path: &Path, verifier: &Verifier) -> Result<StoredKey, kem_certs::Error> {
     let verify =
         |chain: &[CertificateDer<'_>]| verifier.verify(chain, Some(Purpose::Server), None, now());
     let key = read_key_preferring(Standing::Hint, path, |chain| verify(chain).is_ok())?;

@@ -87,7 +87,7 @@ def test_a_wrong_start_raises(side, options, words, request):
         ({**TRUST, "pin": "server.pub", "crl": "ca.crl"}, ValueError, "neither crl"),
         ({**TRUST, "cert": "alice.pem", "key": "server.key"}, ssl.SSLError, "does not belong"),
         ({**TRUST, "key": "alice.key"}, ValueError, "one key for each"),
-        ({**TRUST, "key_cache": "server.pem"}, FileExistsError, "server.pem"),
+        ({"pin": "absent.pub"}, FileNotFoundError, "absent.pub"),
         ({**TRUST, "groups": "MLKEM769"}, ValueError, "MLKEM769"),
         ({**TRUST, "crl": []}, ValueError, "crl is empty"),
         ({**TRUST, "groups": []}, ValueError, "empty"),
@@ -141,16 +141,28 @@ def test_an_encrypted_key_needs_its_password(tmp_path):
     assert kemtls.handshake(client, server).client.confirmed
 
 
+def forge_the_intermediates_crl():
+    lines = pathlib.Path("ca.crl").read_text().splitlines()
+    in_signature = lines.index("-----END X509 CRL-----") - 10
+    lines[in_signature] = lines[in_signature].swapcase()
+    pathlib.Path("forged.crl").write_text("\n".join(lines))
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
         ({**TRUST, **own("server")}, "server.pem"),
+        ({**TRUST, "key_cache": "server.pem"}, "without key_cache"),
+        ({**TRUST, "server_key": "absent.pem"}, "without server_key"),
+        ({**TRUST, "auth": "any", "cached_info": "absent.pem"}, "without cached_info"),
+        ({**TRUST, **own("alice"), "crl": "forged.crl"}, "CRL"),
         ({"cacert": "web/root.pem", "server_key": "server.pem"}, "not valid under cacert"),
         ({**TRUST, "crl": "ca.crl", "server_key": "bare.pub"}, "bare key"),
         ({**TRUST, "server_key": "signer.pem"}, "needs a KEM key"),
     ],
 )
 def test_a_doubtful_file_is_logged(settings, words, caplog):
+    forge_the_intermediates_crl()
     kemtls.client_context(**TRUST, **own("alice"), server_key="server.pem", crl="ca.crl")
     assert caplog.text == ""
     kemtls.client_context(**settings)
