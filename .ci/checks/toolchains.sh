@@ -27,5 +27,5 @@ echo "toolchains: mlkem-avx512 passes for aarch64 with Rust $version"
 cargo check -q --locked --lib --features kem-suite/rustls-0_23,kemtls-tokio/tonic \
     --config profile.dev.package.aws-lc-sys.opt-level=0 \
     -p kem-suite -p kem-certs -p kemtls-core -p kemtls-pdk -p kemtls-tokio -p kemtls-blocking -p kemtls-tunnel \
-    -p kemtls-c -p kemtls-openssl -p kemtls-python
+    -p kemtls-quic -p kemtls-c -p kemtls-openssl -p kemtls-python
 echo "toolchains: the libraries compile with Rust $version"
