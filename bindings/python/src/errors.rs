@@ -20,6 +20,7 @@ import_exception!(kemtls._errors, TruncatedError);
 const SSL_ERROR_SSL: i32 = 1;
 const SSL_ERROR_WANT_READ: i32 = 2;
 const SSL_ERROR_WANT_WRITE: i32 = 3;
+const SSL_ERROR_SYSCALL: i32 = 5;
 const SSL_ERROR_EOF: i32 = 8;
 
 /// OpenSSL's `X509_V_ERR_UNSPECIFIED`.
@@ -71,7 +72,10 @@ pub(crate) fn of_connection(py: Python<'_>, error: &Error, summary: &Summary) ->
     match error {
         Error::Certificate(cause) => refused(py, verify_code(cause.kind()), text),
         Error::PinMismatch | Error::KeyNotAccepted(_) => refused(py, UNSPECIFIED, text),
-        Error::Truncated => with_reason(py, TruncatedError::new_err((SSL_ERROR_EOF, text)), EOF),
+        // Behind an HTTPS proxy, urllib3 takes `SSL_ERROR_EOF` for the end of the data.
+        Error::Truncated => {
+            with_reason(py, TruncatedError::new_err((SSL_ERROR_SYSCALL, text)), EOF)
+        }
         Error::ClosedDuringHandshake => {
             with_reason(py, SSLEOFError::new_err((SSL_ERROR_EOF, text)), EOF)
         }

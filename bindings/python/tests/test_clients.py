@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import gzip
 import http.client
 import json
 import socket
 import ssl
+import struct
+import threading
 import time
 
 import aiohttp
@@ -13,6 +16,7 @@ import httpx
 import pytest
 import requests
 import urllib3
+from urllib3.util.ssltransport import SSLTransport
 
 import kemtls
 import kemtls.requests
@@ -185,17 +189,59 @@ def test_only_close_notify_ends_a_body_without_a_length(fetch, is_cut, client, s
             assert fetch(client, port) == BODY
 
 
+@pytest.mark.parametrize("end", ["reset", "damaged record"])
+def test_aiohttp_takes_no_failure_for_the_end_of_a_body(end, client, server):
+    async def fetch(port):
+        url = f"https://localhost:{port}/"
+        async with aiohttp.ClientSession() as session, session.get(url, ssl=client) as response:
+            has_begun.set()
+            await response.read()
+
+    def answer(plain):
+        sock = server.wrap_socket(plain, server_side=True)
+        sock.recv(4096)
+        sock.sendall(b"HTTP/1.0 200 OK\r\n\r\npart")
+        has_begun.wait()
+        with socket.socket(fileno=sock.detach()) as bare:
+            if end == "reset":
+                bare.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            else:
+                bare.sendall(b"\x17\x03\x03\x00\x20" + bytes(32))
+
+    has_begun = threading.Event()
+    with one_connection(answer) as port, pytest.raises(aiohttp.ClientPayloadError):
+        asyncio.run(fetch(port))
+
+
+def test_what_urllib3_uses_behind_an_https_proxy_reports_truncation(client, server):
+    def answer(plain):
+        with server.wrap_socket(plain, server_side=True) as sock:
+            sock.sendall(b"part")
+            cut(sock)
+
+    with one_connection(answer) as port, socket.create_connection(("127.0.0.1", port)) as outer:
+        inner = SSLTransport(outer, client, "localhost")
+        assert inner.recv(4) == b"part"
+        with pytest.raises(kemtls.TruncatedError):
+            inner.recv(1)
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
 @pytest.mark.parametrize("fetch", [by_httpx, by_httpx_async, by_requests, by_aiohttp])
-def test_a_whole_body_needs_no_close_notify(fetch, client, server):
+def test_a_whole_body_needs_no_close_notify(fetch, is_compressed, client, server):
+    # A reader pauses on either, so the stream ends before it has taken all.
+    body = bytes(8 << 20) if is_compressed else 4 * BODY
+    coding, sent = (b"gzip", gzip.compress(body)) if is_compressed else (b"identity", body)
+
     def answer(plain):
         with server.wrap_socket(plain, server_side=True) as sock:
             sock.recv(4096)
-            sock.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (4 * len(BODY)))
-            sock.sendall(4 * BODY)
+            sock.sendall(b"HTTP/1.1 200 OK\r\nContent-Encoding: %s\r\n" % coding)
+            sock.sendall(b"Content-Length: %d\r\n\r\n%s" % (len(sent), sent))
             cut(sock)
 
     with one_connection(answer) as port:
-        assert fetch(client, port) == 4 * BODY
+        assert fetch(client, port) == body
 
 
 @each_client

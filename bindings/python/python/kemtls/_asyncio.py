@@ -30,15 +30,21 @@ def watch(caller: Any, engine: MemoryEngine) -> None:
                 if engine.read(1):
                     raise ssl.SSLEOFError(ssl.SSL_ERROR_EOF, "asyncio has left data unread")
         except ssl.SSLError as error:
-            _fail_aiohttp_body(protocol._app_protocol, error)
             original._fatal_error(protocol, error)
         else:
             original._call_eof_received(protocol)
 
+    def connection_lost(error: BaseException | None) -> None:
+        if (protocol := reference()) is not None:
+            if error is not None and not engine._peer_has_closed():
+                _fail_aiohttp_body(protocol._app_protocol, error)
+            original.connection_lost(protocol, error)
+
     caller._fatal_error, caller._call_eof_received = fatal_error, call_eof_received
+    caller.connection_lost = connection_lost
 
 
-def _fail_aiohttp_body(handler: Any, error: ssl.SSLError) -> None:
+def _fail_aiohttp_body(handler: Any, error: BaseException) -> None:
     """aiohttp takes a body without a length for whole, however its connection was lost."""
     if type(handler).__module__ == "aiohttp.client_proto":
         body = handler._payload
