@@ -180,7 +180,7 @@ impl Connection {
         py: Python<'_>,
         socket: (RawFd, Option<f64>),
         unless_forked: bool,
-    ) -> PyResult<()> {
+    ) -> PyResult<bool> {
         Socket::new(py, &self.state, socket)?.close(unless_forked)
     }
 

@@ -150,11 +150,11 @@ impl<'a> Socket<'a> {
         result.map_err(|stop| self.raise(stop, "write"))
     }
 
-    /// Sends `close_notify`, unless that would pass off part of a write as all of it.
+    /// Sends `close_notify`, unless that would pass off part of a write as all of it, and tells which.
     ///
     /// After a fork only the process that went on sending may, or it would repeat the other's nonce.
-    pub(crate) fn close(&self, unless_forked: bool) -> PyResult<()> {
-        let fd = self.fd;
+    pub(crate) fn close(&self, unless_forked: bool) -> PyResult<bool> {
+        let (fd, mut is_sent) = (self.fd, false);
         let result = self.run(self.timeout, |State { connection, wire }| {
             let was_forked = wire.forks_at_last_send != FORKS.load(Ordering::Relaxed);
             if wire.writers > 0 || !wire.untold.is_empty() || (unless_forked && was_forked) {
@@ -167,10 +167,12 @@ impl<'a> Socket<'a> {
             if !wire.has_closed {
                 return Ok(Step::Done);
             }
+            is_sent = true;
             let sent = wire.send(connection, fd);
             wire.finish(sent, connection, fd)
         });
-        result.map_err(|stop| self.raise(stop, "write"))
+        result.map_err(|stop| self.raise(stop, "write"))?;
+        Ok(is_sent)
     }
 
     fn run(

@@ -11,6 +11,7 @@ import ssl
 import sys
 import threading
 import time
+from concurrent import futures
 
 import pytest
 
@@ -307,6 +308,26 @@ def test_a_call_that_timed_out_can_be_repeated(ends):
         near.sendall(piece)
     near.shutdown(socket.SHUT_WR)
     assert received.result() == LONG
+
+
+@pytest.mark.parametrize("case", ["ticket", "early client", "early server"])
+def test_a_side_that_only_writes_loses_nothing_by_closing(case, monkeypatch):
+    monkeypatch.setattr("kemtls._wrappers._CLOSE_TIMEOUT", 600)
+    is_server = case == "early server"
+    trust = {"pin": "server.pub"} if is_server else {"cacert": "ca/root.pem"}
+    client = kemtls.client_context(
+        **trust, resume=case == "ticket", write_early=case == "early client"
+    )
+    server = kemtls.server_context(**own("server"), write_early=is_server)
+    near, far = connect(client, server)
+    writer, reader = (far, near) if is_server else (near, far)
+    # More than the reader's buffer holds, so that some is still unsent at the close.
+    writer.sendall(BODY)
+    closed = background(writer.close)
+    futures.wait([closed], timeout=0.2)
+    with reader:
+        assert read_all(reader) == BODY
+    closed.result()
 
 
 def test_closing_does_not_pass_off_a_stopped_write_as_whole(ends):

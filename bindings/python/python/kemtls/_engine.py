@@ -203,6 +203,8 @@ class Engine(Connection):
 class SocketEngine(Engine):
     """A connection on a socket, which owns it."""
 
+    _has_written = _has_read = False
+
     def attach(self, context: SSLContext, hostname: str | None, sock: ssl.SSLSocket) -> None:
         self._context, self.server_hostname, self._socket = context, hostname, weakref.ref(sock)
 
@@ -210,10 +212,21 @@ class SocketEngine(Engine):
         if not self._has_shaken_hands:
             self.do_handshake()
         sock = self._open_socket()
+        self._has_written = True
         return self._write_on((sock.fileno(), sock.gettimeout()), data)
+
+    def finish(self, socket: tuple[int, float], unless_forked: bool) -> None:
+        """Sends `close_notify`. A side that only wrote then takes the peer's Finished and ticket.
+
+        If those met a closed socket, the system would reset it, and drop what is still to be sent.
+        """
+        if self._close_on(socket, unless_forked) and self._has_written and not self._has_read:
+            expects_ticket = not (self.server_side or self._context.options & ssl.OP_NO_TICKET)
+            self._wait_on(socket, Goal.DATA if expects_ticket else Goal.CONFIRMED, 0)
 
     def _wait(self, goal: Goal, room: int = 0) -> None:
         sock = self._open_socket()
+        self._has_read |= goal is Goal.DATA
         self._wait_on((sock.fileno(), sock.gettimeout()), goal, room)
 
     def _ignores_truncation(self) -> bool:

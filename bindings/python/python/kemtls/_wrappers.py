@@ -14,7 +14,7 @@ from ._engine import Engine, Peer, SocketEngine, Summary
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
-# How many seconds `close` waits for room in the socket's buffer.
+# How many seconds `close` waits for room in the socket's buffer, and then for the peer.
 _CLOSE_TIMEOUT = 5.0
 
 
@@ -152,7 +152,7 @@ class SSLSocket(_Additions, ssl.SSLSocket):
             timeout = self.gettimeout()
             timeout = _CLOSE_TIMEOUT if timeout is None else min(timeout, _CLOSE_TIMEOUT)
             with contextlib.suppress(OSError):
-                self._engine._close_on((self.fileno(), timeout), unless_forked)
+                self._engine.finish((self.fileno(), timeout), unless_forked)
 
     def _started(self, flags: int = 0) -> SocketEngine:
         if flags:
