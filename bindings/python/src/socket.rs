@@ -90,20 +90,26 @@ impl<'a> Socket<'a> {
     pub(crate) fn wait(&self, goal: Goal, room: usize) -> PyResult<()> {
         let fd = self.fd;
         let result = self.run(self.timeout, |State { connection, wire }| {
-            let sent = wire.send(connection, fd);
-            if connection.has_reached(goal)? {
-                if goal == Goal::Data {
-                    wire.gather(connection, fd, room);
-                    return Ok(Step::Done);
+            let mut sent = wire.send(connection, fd);
+            if !connection.has_reached(goal)? {
+                // If sending has failed, the peer's alert or the end of its stream will tell why.
+                if !wire.receive(connection, fd)? {
+                    return Ok(Step::Blocked(match sent {
+                        Ok(false) => PollFlags::IN | PollFlags::OUT,
+                        _ => PollFlags::IN,
+                    }));
                 }
-                return wire.finish(sent, connection, fd);
+                // `Moved` may be followed by a wait for input, so it must not hide the goal.
+                sent = wire.send(connection, fd);
+                if !connection.has_reached(goal)? {
+                    return Ok(Step::Moved(PollFlags::IN));
+                }
             }
-            // If sending has failed, the peer's alert or the end of its stream will tell why.
-            Ok(match (wire.receive(connection, fd)?, sent) {
-                (true, _) => Step::Moved(PollFlags::IN),
-                (false, Ok(false)) => Step::Blocked(PollFlags::IN | PollFlags::OUT),
-                (false, _) => Step::Blocked(PollFlags::IN),
-            })
+            if goal == Goal::Data {
+                wire.gather(connection, fd, room);
+                return Ok(Step::Done);
+            }
+            wire.finish(sent, connection, fd)
         });
         let operation = match goal {
             Goal::Data | Goal::EarlyData => "read",
