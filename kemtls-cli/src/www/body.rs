@@ -116,6 +116,18 @@ impl Source {
         })
     }
 
+    /// Reads what the kernel has in memory. A trip to a disk thread costs more than encrypting it.
+    #[cfg(target_os = "linux")]
+    fn read_cached(&self, offset: u64, len: usize) -> Option<Vec<u8>> {
+        use rustix::io::{ReadWriteFlags, preadv2};
+
+        let (file, _) = self.open.as_ref()?;
+        let mut data = vec![0; len];
+        let buffers = &mut [io::IoSliceMut::new(&mut data)];
+        let read = preadv2(file, buffers, offset, ReadWriteFlags::NOWAIT);
+        (read == Ok(len)).then_some(data)
+    }
+
     fn read(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
         let reopened;
         let mut file = match &self.open {
@@ -176,12 +188,21 @@ impl Download {
             _bytes: bytes,
             _turn: turn,
         });
+        #[cfg(target_os = "linux")]
+        if let Some(data) = self.source.read_cached(self.range.start, len as usize) {
+            return Ok(Some(self.hand_out(data, lease)));
+        }
         on_disk(move || {
-            let data = Cursor::new(self.source.read(self.range.start, len as usize)?);
-            self.range.start += len;
-            Ok(Some((Frame::data(Chunk { data, lease }), self)))
+            let data = self.source.read(self.range.start, len as usize)?;
+            Ok(Some(self.hand_out(data, lease)))
         })
         .await
+    }
+
+    fn hand_out(mut self, data: Vec<u8>, lease: Option<Lease>) -> (Frame<Chunk>, Self) {
+        self.range.start += data.len() as u64;
+        let data = Cursor::new(data);
+        (Frame::data(Chunk { data, lease }), self)
     }
 }
 
