@@ -24,10 +24,10 @@ const OUTPUT_LIMIT: usize = 64 << 10;
 #[derive(Default)]
 #[must_use]
 pub struct ConnectionOptions {
-    observer: Option<Box<dyn Observer>>,
-    early_data: Vec<u8>,
+    pub(crate) observer: Option<Box<dyn Observer>>,
+    pub(crate) early_data: Vec<u8>,
     #[cfg(not(target_os = "none"))]
-    on_peer_chain: Option<crate::report::ChainHook>,
+    pub(crate) on_peer_chain: Option<crate::report::ChainHook>,
 }
 
 impl ConnectionOptions {

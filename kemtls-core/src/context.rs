@@ -105,7 +105,17 @@ impl Context<'_> {
     }
 
     pub(crate) fn has_records(&self) -> bool {
-        self.transport.has_records()
+        cfg!(target_os = "none") || self.transport.has_records()
+    }
+
+    #[cfg(not(target_os = "none"))]
+    pub(crate) fn quic(&self) -> Option<&crate::quic::Negotiation> {
+        self.transport.quic()
+    }
+
+    #[cfg(not(target_os = "none"))]
+    pub(crate) fn quic_mut(&mut self) -> Option<&mut crate::quic::Negotiation> {
+        self.transport.quic_mut()
     }
 
     /// The `record_size_limit` that a client sends.

@@ -143,18 +143,18 @@ pub enum Incompatibility {
 
 /// Defines [`Violation`] from one table of variant, alert and description.
 macro_rules! violations {
-    ($($variant:ident => $alert:ident, $text:literal;)*) => {
+    ($($(#[$cfg:meta])? $variant:ident => $alert:ident, $text:literal;)*) => {
         /// A rule of the protocol that the peer broke.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
         #[non_exhaustive]
         pub enum Violation {
-            $(#[doc = concat!("It sent ", $text, ".")] #[error("it sent {}", $text)] $variant,)*
+            $($(#[$cfg])? #[doc = concat!("It sent ", $text, ".")] #[error("it sent {}", $text)] $variant,)*
         }
 
         impl Violation {
             fn alert(self) -> Alert {
                 match self {
-                    $(Self::$variant => Alert::$alert,)*
+                    $($(#[$cfg])? Self::$variant => Alert::$alert,)*
                 }
             }
         }
@@ -199,6 +199,12 @@ violations! {
     WrongLegacyVersion => PROTOCOL_VERSION, "a hello whose legacy_version is not 0x0303";
     Downgrade => ILLEGAL_PARAMETER, "a hello of an older TLS that is marked as a downgrade from 1.3";
     BadRecordSizeLimit => ILLEGAL_PARAMETER, "a record_size_limit of less than 64";
+    #[cfg(not(target_os = "none"))]
+    WrongSpace => UNEXPECTED_MESSAGE, "a handshake message in the wrong QUIC packet space";
+    #[cfg(not(target_os = "none"))]
+    KeyUpdateInQuic => UNEXPECTED_MESSAGE, "a KeyUpdate, which QUIC forbids";
+    #[cfg(not(target_os = "none"))]
+    ForbiddenInQuic => ILLEGAL_PARAMETER, "a session ID or a limit on 0-RTT data, which QUIC forbids";
 }
 
 /// A call that the connection cannot follow.
@@ -232,6 +238,10 @@ pub enum Misuse {
     /// A stream was read while accepted 0-RTT data was waiting.
     #[error("accepted 0-RTT data is waiting; read it with read_early_data first")]
     EarlyDataUnread,
+    /// A QUIC connection was given [`early_data`](crate::ConnectionOptions::early_data).
+    #[cfg(not(target_os = "none"))]
+    #[error("in QUIC, 0-RTT data is written to a stream, and not given as an option")]
+    EarlyDataInQuic,
 }
 
 /// Whose fault an [`Error`] is.

@@ -75,6 +75,9 @@ mod machine;
 mod msgs;
 mod observer;
 mod platform;
+#[cfg(not(target_os = "none"))]
+#[doc(hidden)]
+pub mod quic;
 mod random;
 mod reassembly;
 mod record;

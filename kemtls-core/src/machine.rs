@@ -82,6 +82,12 @@ impl Machine {
         !self.partial.is_empty()
     }
 
+    /// How much of `input` comes before the end of a message.
+    #[cfg(not(target_os = "none"))]
+    pub(crate) fn message_share_of(&self, input: &[u8]) -> usize {
+        self.partial.share_of(input)
+    }
+
     /// Takes handshake bytes that came under `key`, cut anywhere.
     pub(crate) fn receive(
         &mut self,
@@ -142,6 +148,10 @@ impl Machine {
         }
         let Some(state) = self.state.take() else {
             let _ticket = NewSessionTicket::parse(message.body())?;
+            #[cfg(not(target_os = "none"))]
+            if transport.quic().is_some() {
+                crate::quic::check_ticket(&_ticket)?;
+            }
             #[cfg(not(target_os = "none"))]
             if let Some(receiver) = self.confirmed.as_mut().and_then(|c| c.tickets.as_mut()) {
                 receiver.keep(&_ticket, &Context::new(&mut self.endpoint, transport));

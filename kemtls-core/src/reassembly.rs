@@ -20,6 +20,19 @@ impl Partial {
         self.0.capacity()
     }
 
+    /// How much of `input` belongs to the message that has begun, or else to the next.
+    #[cfg(not(target_os = "none"))]
+    pub(crate) fn share_of(&self, input: &[u8]) -> usize {
+        let mut length = self.0.iter().chain(input).skip(1);
+        let (Some(&high), Some(&middle), Some(&low)) =
+            (length.next(), length.next(), length.next())
+        else {
+            return input.len();
+        };
+        let whole = HEADER_LEN + u32::from_be_bytes([0, high, middle, low]) as usize;
+        input.len().min(whole - self.0.len())
+    }
+
     /// Follow this with [`Messages::into_partial`].
     pub(crate) fn join<'a>(&mut self, fragment: &'a [u8]) -> Messages<'a> {
         let mut start = mem::take(&mut self.0);

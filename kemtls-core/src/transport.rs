@@ -1,4 +1,4 @@
-//! What carries a handshake. TLS records do; the interface leaves room for QUIC's packets.
+//! What carries a handshake. TLS records do, and so do QUIC's packet spaces.
 
 use alloc::vec::Vec;
 
@@ -11,6 +11,17 @@ pub(crate) trait Transport {
     /// Whether it has what RFC 9001 section 8 leaves out: the disguise as TLS 1.2 with a session
     /// ID, `EndOfEarlyData`, and records whose size can be limited.
     fn has_records(&self) -> bool;
+
+    /// What only QUIC negotiates.
+    #[cfg(not(target_os = "none"))]
+    fn quic(&self) -> Option<&crate::quic::Negotiation> {
+        None
+    }
+
+    #[cfg(not(target_os = "none"))]
+    fn quic_mut(&mut self) -> Option<&mut crate::quic::Negotiation> {
+        None
+    }
 
     /// The messages that are to go out under the current write secret, for appending to.
     fn flight(&mut self) -> &mut Vec<u8>;

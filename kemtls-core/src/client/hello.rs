@@ -32,7 +32,10 @@ pub(crate) fn start(
     }
     cx.report(Fact::ServerName(Some(&server_name)));
     let trust = Trust::new(config, server_name, cx)?;
-    let offer = Offer::new(trust, !early_data.is_empty(), cx)?;
+    let has_early_data = !early_data.is_empty();
+    #[cfg(not(target_os = "none"))]
+    let has_early_data = has_early_data || cx.quic().is_some_and(|quic| quic.remembered.is_some());
+    let offer = Offer::new(trust, has_early_data, cx)?;
     let session_suite = offer.shortcut.session_suite();
     let likely_suite = session_suite.unwrap_or(config.0.settings.cipher_suites[0]);
     let mut transcript = Transcript::new(likely_suite.hash());
@@ -147,7 +150,9 @@ impl AwaitServerHello {
             Shortcut::Ticket(session) if session.suite.hash() != suite.hash() => {
                 offer.shortcut = Shortcut::None;
             }
-            _ => {}
+            #[cfg(not(target_os = "none"))]
+            Shortcut::Ticket(session) => session.early_data = None,
+            Shortcut::None => {}
         }
         let mut transcript = transcript.restart_for_retry();
         transcript.add(message.bytes);

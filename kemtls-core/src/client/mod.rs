@@ -101,6 +101,12 @@ impl Handshake {
         {
             return Err(Violation::ImpossibleAcknowledgement.into());
         }
+        #[cfg(not(target_os = "none"))]
+        match cx.quic_mut() {
+            Some(quic) => quic.on_extensions(&reply)?,
+            None if reply.quic_parameters.is_some() => Err(Violation::UnsolicitedExtension)?,
+            None => {}
+        }
         if let Some(limit) = reply.record_size_limit {
             cx.announce(Intent::PeerRecordLimit(limit))?;
         }

@@ -12,7 +12,7 @@ use super::Session;
 use super::setbacks::{Attempt, Tried};
 use super::trust::Trust;
 use crate::context::{Context, MayWrite};
-use crate::msgs::{ClientOffer, HEADER_LEN, Outgoing, StoredAuthKey, TicketOffer};
+use crate::msgs::{ClientOffer, HEADER_LEN, Outgoing, QuicOffer, StoredAuthKey, TicketOffer};
 use crate::schedule::{EarlySecret, Transcript};
 use crate::summary::Fact;
 use crate::{CipherSuite, Error, Misuse, PeerIdentity, Standing, Violation, auth};
@@ -71,6 +71,8 @@ impl Offer {
         cx.report_client_random(&random);
         let stored = shortcut.stored_key();
         let sent_early_data = stored.is_some_and(|stored| stored.early_data_time.is_some());
+        #[cfg(not(target_os = "none"))]
+        let sent_early_data = sent_early_data || shortcut.early_session().is_some();
         cx.report(Fact::Offered {
             stored_key: stored.is_some(),
             early_data: sent_early_data,
@@ -168,6 +170,15 @@ impl Offer {
             early_auth: stored.is_some_and(|stored| stored.early_identity.is_some()),
             early_data_time: stored.and_then(|stored| stored.early_data_time),
             wants_tickets: false,
+            #[cfg(not(target_os = "none"))]
+            quic: cx.quic().map(|quic| QuicOffer {
+                parameters: &quic.own_parameters,
+                early_data_limits: stored
+                    .and_then(|stored| stored.early_data_time)
+                    .and(quic.remembered.as_ref())
+                    .map(|remembered| remembered.limits.hash()),
+                resumes_early: self.shortcut.early_session().is_some(),
+            }),
             ticket: None,
         };
         #[cfg(not(target_os = "none"))]
@@ -204,6 +215,11 @@ impl Offer {
         transcript: &mut Transcript,
         cx: &mut Context<'_>,
     ) -> Result<(), Error> {
+        #[cfg(not(target_os = "none"))]
+        if let Some(session) = self.shortcut.early_session() {
+            let early = EarlySecret::new(session.suite, session.psk.as_bytes());
+            return cx.write_with(early.early_data_traffic(&transcript.hash()));
+        }
         let Shortcut::StoredKey(stored) = &self.shortcut else {
             return Ok(());
         };
@@ -219,7 +235,9 @@ impl Offer {
         }
         if stored.early_data_time.is_some() {
             cx.write_with(early.early_data_traffic(&hello_hash))?;
-            cx.send_early_data(data)?;
+            if cx.has_records() {
+                cx.send_early_data(data)?;
+            }
         }
         Ok(())
     }
@@ -251,6 +269,13 @@ impl Shortcut {
             Self::Ticket(session) => Some(session),
             _ => None,
         }
+    }
+
+    /// The session, if 0-RTT data goes with it.
+    #[cfg(not(target_os = "none"))]
+    fn early_session(&self) -> Option<&Session> {
+        self.session()
+            .filter(|session| session.early_data.is_some())
     }
 
     pub(super) fn session_suite(&self) -> Option<CipherSuite> {
@@ -292,10 +317,16 @@ impl Shortcut {
         }
         #[cfg(not(target_os = "none"))]
         if let Some(store) = &config.sessions
-            && let Some(session) = store.take(&trust.server_name)
+            && let Some(mut session) = store.take(&trust.server_name)
             && fits(session.ticket.len())
             && session.is_usable(trust, cx)
         {
+            let may_send = !one_packet && config.settings.cipher_suites.contains(&session.suite);
+            let allowed = session.early_data.take().filter(|_| may_send);
+            if let Some(quic) = cx.quic_mut() {
+                quic.remember(allowed, &config.settings.alpn);
+                session.early_data.clone_from(&quic.remembered);
+            }
             return Ok(Self::Ticket(session));
         }
         Ok(Self::None)

@@ -30,7 +30,7 @@ pub(super) fn begin(
     let certificate_declined = stored.early_identity.is_some() && !early_auth_accepted;
     let early_data_possible =
         stored.early_data_time.is_some() && !certificate_declined && first_suite;
-    let key_after_early_data = match early_data_possible {
+    let key_after_early_data = match early_data_possible && cx.has_records() {
         true => Some(traffic.client),
         false => cx.write_with(traffic.client).map(|()| None)?,
     };
@@ -41,7 +41,11 @@ pub(super) fn begin(
         key_after_early_data,
         certificate_unwanted: certificate_declined && first_suite,
     };
-    await_next(AwaitExtensions { flight, secret })
+    await_next(AwaitExtensions {
+        flight,
+        secret,
+        early_data_possible,
+    })
 }
 
 /// What is carried through the server's flight.
@@ -50,7 +54,7 @@ struct Flight {
     server: PeerIdentity,
     /// The credential in the early `Certificate`, if the server took it.
     identity: Option<usize>,
-    /// `c hs traffic`, while 0-RTT data is or may be accepted.
+    /// `c hs traffic`, while 0-RTT records are or may be accepted.
     key_after_early_data: Option<TrafficSecret>,
     /// Whether the server could have read our early `Certificate`, and did not want to.
     certificate_unwanted: bool,
@@ -59,6 +63,7 @@ struct Flight {
 struct AwaitExtensions {
     flight: Flight,
     secret: HandshakeSecret,
+    early_data_possible: bool,
 }
 
 impl State for AwaitExtensions {
@@ -67,9 +72,13 @@ impl State for AwaitExtensions {
     }
 
     fn handle(self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
-        let Self { mut flight, secret } = *self;
+        let Self {
+            mut flight,
+            secret,
+            early_data_possible,
+        } = *self;
         let possible = MayAcknowledge {
-            early_data: flight.key_after_early_data.is_some(),
+            early_data: early_data_possible,
             ..MayAcknowledge::default()
         };
         let reply = flight.handshake.read_extensions(message, possible, cx)?;
@@ -131,9 +140,7 @@ impl State for AwaitFinished {
         let hash = transcript.hash();
         cx.read_data_with(main.traffic(Side::Server, &hash), aligned)?;
         if let Some(key) = flight.key_after_early_data {
-            if cx.has_records() {
-                cx.send(&EndOfEarlyData, transcript);
-            }
+            cx.send(&EndOfEarlyData, transcript);
             cx.write_with(key)?;
         }
         let key = main.finished_key(Side::Client, cx.dialect());

@@ -12,12 +12,15 @@ use super::trust::Trust;
 use crate::context::Context;
 use crate::msgs::{NewSessionTicket, Put, Reader};
 use crate::platform::sync::Lock;
+use crate::quic::Remembered;
 use crate::schedule::{ResumptionSecret, Secret};
 use crate::server::AUTHENTICATION_LIFETIME_MILLIS;
 use crate::{CipherSuite, Error, MessageKind, PeerIdentity};
 
 const MAGIC: &[u8; 14] = b"KEMTLS-SESSION";
 const FORMAT_VERSION: u8 = 1;
+/// Begins with what 0-RTT data in QUIC needs, and goes on as version 1.
+const FORMAT_VERSION_WITH_EARLY_DATA: u8 = 2;
 
 /// Where a client keeps its sessions. [`SessionCache`] is one in memory.
 pub trait SessionStore: Send + Sync {
@@ -36,6 +39,8 @@ pub struct Session {
     pub(super) suite: CipherSuite,
     pub(super) psk: Secret,
     pub(super) ticket: Vec<u8>,
+    /// Only a ticket from QUIC can allow 0-RTT data, and only in QUIC.
+    pub(super) early_data: Option<Remembered>,
     age_add: u32,
     received_at_millis: u64,
     expires_at_millis: u64,
@@ -66,7 +71,14 @@ impl Session {
     /// this client, and can pose as the server to it.
     pub fn to_bytes(&self) -> impl AsRef<[u8]> + Send + Sync + use<> {
         let origin = &self.origin;
-        let mut public = [&MAGIC[..], &[FORMAT_VERSION]].concat();
+        let mut public = MAGIC.to_vec();
+        match &self.early_data {
+            None => public.push(FORMAT_VERSION),
+            Some(remembered) => {
+                public.push(FORMAT_VERSION_WITH_EARLY_DATA);
+                remembered.store(&mut public);
+            }
+        }
         public.put_bytes::<1>(origin.server_name.to_str().as_bytes());
         origin.server.store(&mut public);
         public.put_bytes::<1>(origin.client_fingerprint.as_slice().as_flattened());
@@ -82,7 +94,7 @@ impl Session {
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, SessionError> {
         match bytes.strip_prefix(MAGIC) {
-            Some([FORMAT_VERSION, rest @ ..]) => {
+            Some(rest @ [FORMAT_VERSION | FORMAT_VERSION_WITH_EARLY_DATA, ..]) => {
                 Reader::whole(MessageKind::NewSessionTicket, rest, Self::read)
                     .map_err(|_| SessionError::Damaged)
             }
@@ -93,6 +105,10 @@ impl Session {
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self, Error> {
+        let early_data = match reader.u8()? {
+            FORMAT_VERSION => None,
+            _ => Some(Remembered::load(reader)?),
+        };
         let server_name = ServerName::try_from(reader.bytes::<1>()?);
         let origin = Origin {
             server_name: server_name.map_err(|_| reader.malformed())?.to_owned(),
@@ -113,6 +129,7 @@ impl Session {
             suite,
             psk,
             ticket,
+            early_data,
             age_add,
             received_at_millis,
             expires_at_millis,
@@ -190,6 +207,7 @@ impl TicketReceiver {
                 suite: self.secret.suite,
                 psk: self.secret.psk(ticket.nonce),
                 ticket: ticket.ticket.to_vec(),
+                early_data: ticket.max_early_data.and_then(|_| cx.quic()?.learned()),
                 age_add: ticket.age_add,
                 received_at_millis: now,
                 expires_at_millis,

@@ -74,6 +74,10 @@ pub(super) fn resume(
     await_next(AwaitResumedExtensions {
         handshake,
         secrets,
+        possible: MayAcknowledge {
+            early_data: session.early_data.is_some() && exchange.suite == session.suite,
+            ..MayAcknowledge::default()
+        },
         origin: session.origin,
     })
 }
@@ -81,6 +85,7 @@ pub(super) fn resume(
 struct AwaitResumedExtensions {
     handshake: Handshake,
     secrets: Secrets,
+    possible: MayAcknowledge,
     origin: Origin,
 }
 
@@ -90,8 +95,7 @@ impl State for AwaitResumedExtensions {
     }
 
     fn handle(mut self: Box<Self>, message: Message<'_>, cx: &mut Context<'_>) -> Transition {
-        self.handshake
-            .read_extensions(message, MayAcknowledge::default(), cx)?;
+        self.handshake.read_extensions(message, self.possible, cx)?;
         await_next(AwaitFinished {
             handshake: self.handshake,
             secrets: self.secrets,

@@ -5,7 +5,7 @@ use kem_suite::Group;
 use crate::msgs::{
     self, CachedCertificate, Certificate, CertificateRequest, CertificateVerify, ClientHello,
     ClientOffer, EncryptedExtensions, EndOfEarlyData, HelloReply, KemEncapsulation, KeyUpdate,
-    NewSessionTicket, Outgoing,
+    NewSessionTicket, Outgoing, QuicOffer,
 };
 use crate::{CipherSuite, Dialect, Error, Limits, MessageKind};
 
@@ -98,6 +98,13 @@ fn write_client_hello(hello: &ClientHello<'_>) -> Vec<u8> {
         early_auth: extras.early_auth,
         early_data_time: extras.early_data_time,
         wants_tickets: extras.wants_tickets() || ticket.is_some(),
+        quic: extras.quic_parameters.map(|parameters| QuicOffer {
+            parameters,
+            early_data_limits: extras
+                .early_data_limits
+                .and_then(|hash| hash.try_into().ok()),
+            resumes_early: extras.early_data && extras.early_data_time.is_none(),
+        }),
         ticket,
     })
 }

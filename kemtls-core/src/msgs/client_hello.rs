@@ -26,6 +26,30 @@ pub(crate) struct TicketOffer<'a> {
     pub(crate) binder: &'a [u8],
 }
 
+/// What a hello has only in QUIC.
+#[derive(Clone, Copy)]
+pub(crate) struct QuicOffer<'a> {
+    pub(crate) parameters: &'a [u8],
+    /// Goes with 0-RTT data under a stored key.
+    pub(crate) early_data_limits: Option<[u8; 32]>,
+    /// Announces 0-RTT data under the ticket.
+    pub(crate) resumes_early: bool,
+}
+
+impl QuicOffer<'_> {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.put_extension(ext::QUIC_TRANSPORT_PARAMETERS, |out| {
+            out.extend_from_slice(self.parameters);
+        });
+        if let Some(hash) = self.early_data_limits {
+            out.put_extension(ext::EARLY_DATA_LIMITS, |out| out.extend(hash));
+        }
+        if self.resumes_early {
+            out.put_extension(ext::EARLY_DATA, |_| {});
+        }
+    }
+}
+
 pub(crate) struct ClientOffer<'a> {
     pub(crate) random: &'a [u8; 32],
     pub(crate) session_id: &'a [u8],
@@ -45,6 +69,8 @@ pub(crate) struct ClientOffer<'a> {
     /// Announces 0-RTT data, with this time stamp.
     pub(crate) early_data_time: Option<u64>,
     pub(crate) wants_tickets: bool,
+    #[cfg(not(target_os = "none"))]
+    pub(crate) quic: Option<QuicOffer<'a>>,
     /// Written last, so that its binder ends the message.
     pub(crate) ticket: Option<TicketOffer<'a>>,
 }
@@ -141,6 +167,10 @@ impl Outgoing for ClientOffer<'_> {
         out.put_bytes::<1>(NO_COMPRESSION);
         out.put_nested::<2>(|out| {
             self.write_negotiation(out);
+            #[cfg(not(target_os = "none"))]
+            if let Some(quic) = &self.quic {
+                quic.write(out);
+            }
             self.write_shortcuts(out);
         });
     }
@@ -168,6 +198,8 @@ pub(crate) struct Extras<'a> {
     pub(crate) early_auth: bool,
     pub(crate) early_data: bool,
     pub(crate) early_data_time: Option<u64>,
+    pub(crate) quic_parameters: Option<&'a [u8]>,
+    pub(crate) early_data_limits: Option<&'a [u8]>,
     psk_modes: Option<&'a [u8]>,
     tickets: Option<Tickets<'a>>,
     /// The bytes from the end of the message that the binders do not cover.
@@ -273,6 +305,10 @@ impl<'a> Extras<'a> {
             ext::EARLY_AUTH => self.early_auth = true,
             ext::EARLY_DATA => self.early_data = true,
             ext::EARLY_DATA_TIME => self.early_data_time = Some(contents.u64()?),
+            #[cfg(not(target_os = "none"))]
+            ext::QUIC_TRANSPORT_PARAMETERS => self.quic_parameters = Some(contents.take_rest()),
+            #[cfg(not(target_os = "none"))]
+            ext::EARLY_DATA_LIMITS => self.early_data_limits = Some(contents.take_rest()),
             ext::PSK_KEY_EXCHANGE_MODES => self.psk_modes = Some(contents.filled_bytes::<1>()?),
             ext::PRE_SHARED_KEY => self.read_tickets(contents)?,
             _ if self.wishes.read(extension, contents)? => {}

@@ -48,6 +48,11 @@ impl<'a> Reader<'a> {
         self.rest.len()
     }
 
+    #[cfg(not(target_os = "none"))]
+    pub(crate) fn take_rest(&mut self) -> &'a [u8] {
+        core::mem::take(&mut self.rest)
+    }
+
     pub(crate) fn skip_rest(&mut self) {
         self.rest = &[];
     }

@@ -19,10 +19,12 @@ pub(super) const PSK_KEY_EXCHANGE_MODES: u16 = 45;
 pub(super) const CERTIFICATE_AUTHORITIES: u16 = 47;
 pub(super) const SIGNATURE_ALGORITHMS_CERT: u16 = 50;
 pub(super) const KEY_SHARE: u16 = 51;
+pub(super) const QUIC_TRANSPORT_PARAMETERS: u16 = 57;
 pub(super) const STORED_AUTH_KEY: u16 = 0xFF4B;
 pub(super) const EARLY_AUTH: u16 = 0xFF4C;
 pub(super) const EARLY_DATA_TIME: u16 = 0xFF4D;
 pub(super) const KNOWN_INTERMEDIATES: u16 = 0xFF4E;
+pub(super) const EARLY_DATA_LIMITS: u16 = 0xFF4F;
 
 const KNOWN: [u16; 18] = [
     SERVER_NAME,

@@ -16,7 +16,7 @@ pub(crate) use certificate::{
     CachedCertificate, Certificate, CertificateRequest, EncodedCertificate,
     MOST_KNOWN_INTERMEDIATES, Wishes,
 };
-pub(crate) use client_hello::{ClientHello, ClientOffer, StoredAuthKey, TicketOffer};
+pub(crate) use client_hello::{ClientHello, ClientOffer, QuicOffer, StoredAuthKey, TicketOffer};
 use codec::{Codes, Items};
 pub(crate) use codec::{Put, Reader};
 pub(crate) use fields::describe;

@@ -214,6 +214,8 @@ pub(crate) struct EncryptedExtensions<'a> {
     pub(crate) record_size_limit: Option<u16>,
     pub(crate) early_data: bool,
     pub(crate) cached_certificate: bool,
+    #[cfg(not(target_os = "none"))]
+    pub(crate) quic_parameters: Option<&'a [u8]>,
 }
 
 impl<'a> EncryptedExtensions<'a> {
@@ -240,6 +242,8 @@ impl<'a> EncryptedExtensions<'a> {
                 self.record_size_limit = Some(ext::read_record_size_limit(contents)?)
             }
             ext::EARLY_DATA => self.early_data = true,
+            #[cfg(not(target_os = "none"))]
+            ext::QUIC_TRANSPORT_PARAMETERS => self.quic_parameters = Some(contents.take_rest()),
             ext::CACHED_INFO => match contents.filled_bytes::<2>()? {
                 [CACHED_CERTIFICATE] => self.cached_certificate = true,
                 _ => return Err(Violation::ImpossibleAcknowledgement.into()),
@@ -268,6 +272,12 @@ impl Outgoing for EncryptedExtensions<'_> {
             }
             if self.early_data {
                 out.put_extension(ext::EARLY_DATA, |_| {});
+            }
+            #[cfg(not(target_os = "none"))]
+            if let Some(parameters) = self.quic_parameters {
+                out.put_extension(ext::QUIC_TRANSPORT_PARAMETERS, |out| {
+                    out.extend_from_slice(parameters)
+                });
             }
             if self.cached_certificate {
                 out.put_extension(ext::CACHED_INFO, |out| {

@@ -110,6 +110,7 @@ pub(crate) struct NewSessionTicket<'a> {
     pub(crate) age_add: u32,
     pub(crate) nonce: &'a [u8],
     pub(crate) ticket: &'a [u8],
+    pub(crate) max_early_data: Option<u32>,
 }
 
 impl<'a> NewSessionTicket<'a> {
@@ -118,14 +119,15 @@ impl<'a> NewSessionTicket<'a> {
 
     pub(crate) fn parse(body: &'a [u8]) -> Result<Self, Error> {
         Reader::whole(Self::KIND, body, |reader| {
-            let parsed = Self {
+            let mut parsed = Self {
                 lifetime_seconds: reader.u32()?,
                 age_add: reader.u32()?,
                 nonce: reader.bytes::<1>()?,
                 ticket: reader.filled_bytes::<2>()?,
+                max_early_data: None,
             };
             ext::walk(reader, |extension, contents| match extension {
-                ext::EARLY_DATA => contents.u32().map(drop),
+                ext::EARLY_DATA => contents.u32().map(|max| parsed.max_early_data = Some(max)),
                 _ => ext::ignore_unknown(extension, contents),
             })?;
             Ok(parsed)
@@ -141,6 +143,10 @@ impl Outgoing for NewSessionTicket<'_> {
         out.extend(self.age_add.to_be_bytes());
         out.put_bytes::<1>(self.nonce);
         out.put_bytes::<2>(self.ticket);
-        out.put_bytes::<2>(&[]);
+        out.put_nested::<2>(|out| {
+            if let Some(max) = self.max_early_data {
+                out.put_extension(ext::EARLY_DATA, |out| out.extend(max.to_be_bytes()));
+            }
+        });
     }
 }

@@ -14,7 +14,7 @@ pub(crate) use outgoing::Outgoing;
 
 pub(crate) const HEADER_LEN: usize = 5;
 pub(crate) const MAX_CONTENT_LEN: usize = 1 << 14;
-const MAX_CIPHERTEXT_LEN: usize = MAX_CONTENT_LEN + 256;
+pub(crate) const MAX_CIPHERTEXT_LEN: usize = MAX_CONTENT_LEN + 256;
 /// The inner content type and the AEAD's tag.
 const PROTECTION_LEN: usize = 1 + 16;
 

@@ -38,6 +38,9 @@ pub trait ReplayGuard: Send + Sync {
     /// Whether to accept the 0-RTT data of a first flight. It must be true at most once for each
     /// `ciphertext`, which is the client's encapsulation to the stored key. `sent_at` is the
     /// client's time stamp, without which the data does not decrypt.
+    ///
+    /// In QUIC a ticket can have 0-RTT data too. The two are then its binder, and the time that
+    /// follows from its age.
     fn admit(&self, ciphertext: &[u8], sent_at: Time, now: Time) -> bool;
 }
 

@@ -37,6 +37,7 @@ impl State for AwaitClientHello {
         let hello = ClientHello::parse(message.body())?;
         let aligned = message.aligned()?;
         cx.report_client_random(hello.random);
+        negotiate::transport(&hello, cx)?;
         cx.announce(Intent::HelloReceived {
             has_session_id: !hello.session_id.is_empty(),
         })?;
@@ -114,7 +115,7 @@ impl Round {
     ) -> Transition {
         let (config, mut transcript) = (&self.config.0, self.transcript);
         let server_name = self.server_name.as_ref();
-        let alpn = negotiate::alpn(config, hello)
+        let alpn = negotiate::alpn(config, hello, cx)
             .inspect_err(|error| mismatch::report(error, config, hello, [], cx))?;
         let terms = Terms {
             config,
@@ -156,7 +157,9 @@ impl Round {
         if let Some(accepted) = stored_key {
             return pdk::begin(handshake, reply(cx)?, accepted, aligned, cx);
         }
-        cx.report(Fact::EarlyData { accepted: false });
+        cx.report(Fact::EarlyData {
+            accepted: ticket.as_ref().is_some_and(|ticket| ticket.early_data),
+        });
         if let Some(ticket) = ticket {
             return signed::resume(handshake, reply(cx)?, ticket, aligned, cx);
         }
@@ -240,6 +243,7 @@ impl State for AwaitSecondHello {
             && hello.extras.early_data_time.is_none();
         let share = hello.share_for(round.group).filter(|_| follows);
         let share = share.ok_or(Violation::ChangedAfterRetry)?;
+        negotiate::transport(&hello, cx)?;
         round.answer(&hello, share, message.bytes, aligned, cx)
     }
 }

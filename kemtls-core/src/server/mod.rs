@@ -52,9 +52,11 @@ struct Handshake {
 }
 
 impl Handshake {
-    /// Adds the ALPN protocol and the record size limit to a mode's own extensions.
+    /// Adds the extensions that all modes have to a mode's own.
     fn send_extensions(&mut self, extensions: EncryptedExtensions<'_>, cx: &mut Context<'_>) {
+        let quic_parameters = cx.quic().map(|quic| quic.own_parameters.clone());
         let extensions = EncryptedExtensions {
+            quic_parameters: quic_parameters.as_deref(),
             alpn: self.alpn.as_deref(),
             record_size_limit: self.record_size_limit,
             ..extensions
@@ -135,7 +137,7 @@ impl Handshake {
             && !cx.is_closed()
         {
             let secret = main.into_resumption(&self.transcript.hash());
-            ticket::issue(keys, self.server_name.as_ref(), &origin, &secret, cx)?;
+            ticket::issue(keys, &self, &origin, &secret, cx)?;
         }
         Ok(Next::Done(confirmed))
     }

@@ -29,9 +29,12 @@ pub(super) fn cipher_suite(
     hello: &ClientHello<'_>,
 ) -> Result<CipherSuite, Error> {
     let mut ours = config.settings.cipher_suites.iter().copied();
+    // A ticket's 0-RTT data is under the suite that we chose before.
+    let extras = &hello.extras;
+    let resumes_early = extras.quic_parameters.is_some() && extras.stored_key.is_none();
     let for_early_records = ours.clone().find(|&suite| is_first_suite(hello, suite));
     for_early_records
-        .filter(|_| hello.extras.announces_early_records())
+        .filter(|_| extras.announces_early_records() && !resumes_early)
         .or_else(|| ours.find(|suite| hello.cipher_suites.contains(suite.code())))
         .ok_or(Incompatibility::CipherSuite.into())
 }
@@ -54,15 +57,29 @@ pub(super) fn group(config: &ServerSettings, hello: &ClientHello<'_>) -> Result<
 pub(super) fn alpn<'a>(
     config: &'a ServerSettings,
     hello: &ClientHello<'_>,
+    cx: &Context<'_>,
 ) -> Result<Option<&'a [u8]>, Error> {
     let ours = &config.settings.alpn;
     let Some(theirs) = hello.extras.alpn.as_ref().filter(|_| !ours.is_empty()) else {
-        return Ok(None);
+        // RFC 9001 section 8.1.
+        return match cx.quic() {
+            Some(_) => Err(Incompatibility::Alpn.into()),
+            None => Ok(None),
+        };
     };
     let common = ours
         .iter()
         .find(|name| theirs.iter().any(|offered| offered == *name));
     Ok(Some(common.ok_or(Incompatibility::Alpn)?))
+}
+
+/// A hello is for QUIC or for records, and never moves from one to the other (RFC 9001 section 8.2).
+pub(super) fn transport(hello: &ClientHello<'_>, cx: &mut Context<'_>) -> Result<(), Violation> {
+    match cx.quic_mut() {
+        Some(quic) => quic.on_hello(hello),
+        None if hello.extras.quic_parameters.is_some() => Err(Violation::UnsolicitedExtension),
+        None => Ok(()),
+    }
 }
 
 /// Keeps to the client's limit, and returns the one to answer with (RFC 8449 section 4).

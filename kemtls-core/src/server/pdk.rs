@@ -77,7 +77,10 @@ pub(super) fn accept(
     let wants_data = config.replay_guard.is_some()
         && !matches!(certificate, Early::Declined)
         && first_suite
-        && terms.alpn == offer.alpn.as_ref().and_then(|list| list.iter().next());
+        && terms.alpn == offer.alpn.as_ref().and_then(|list| list.iter().next())
+        && cx
+            .quic()
+            .is_none_or(|quic| quic.still_has_limits(offer.early_data_limits));
     let stamp = offer
         .early_data_time
         .filter(|_| wants_data)

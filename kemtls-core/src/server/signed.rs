@@ -14,6 +14,7 @@ use crate::reassembly::{Aligned, Message};
 use crate::schedule::{FinishedKey, HandshakeSecret, TrafficSecrets};
 use crate::state::{State, Transition, await_next};
 use crate::summary::Fact;
+use crate::transport::FirstUnder;
 use crate::{Error, MessageKind, Mode, auth};
 
 /// RFC 9846 section 4.5.3.
@@ -69,12 +70,22 @@ pub(super) fn resume(
     cx: &mut Context<'_>,
 ) -> Transition {
     cx.report(Fact::Mode(Mode::Resumed, ticket.origin.server_algorithm));
+    if ticket.early_data {
+        let key = ticket
+            .early
+            .early_data_traffic(&handshake.transcript.hash());
+        cx.read_with(key, FirstUnder::NextMessage, aligned)?;
+    }
     let (acknowledged, first) = (Acknowledged::Ticket(ticket.index), reply.after_declining);
     let (secret, traffic) = reply.send(Some(ticket.early), acknowledged, &mut handshake, cx)?;
     let secrets = (secret, FinishedKeys::of(&traffic));
     cx.write_with(traffic.server)?;
     cx.read_with(traffic.client, first, aligned)?;
-    handshake.send_extensions(EncryptedExtensions::default(), cx);
+    let extensions = EncryptedExtensions {
+        early_data: ticket.early_data,
+        ..EncryptedExtensions::default()
+    };
+    handshake.send_extensions(extensions, cx);
     ClientFlight::after_finished(handshake, secrets, MayWrite::Now, cx)?
         .await_finished(ticket.origin)
 }

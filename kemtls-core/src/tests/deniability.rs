@@ -50,6 +50,7 @@ fn forge(
     let session_id = &client.randomness().array::<32>()?;
     let share = client.randomness().key_share(GROUP)?;
     let offer = ClientOffer {
+        quic: None,
         known_intermediates: &[],
         random: &client.randomness().array()?,
         session_id,
