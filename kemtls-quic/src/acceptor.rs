@@ -5,16 +5,12 @@ use std::time::Duration;
 
 use kemtls_core::{ConnectionOptions, ServerConfig, quic};
 use quinn::crypto::{self, Keys, UnsupportedVersion};
-use quinn::{ConnectionId, Incoming, Side, TransportConfig};
+use quinn::{ConnectionId, Incoming, Side};
 use quinn_proto::transport_parameters::TransportParameters;
 
 use crate::packets::{self, Secrets};
 use crate::session::{Prepared, Session, encode};
-use crate::{DEFAULT_TIMEOUT, Error, Handshake, QUIC_VERSION, Status};
-
-/// What may arrive behind a lost packet. quinn's 16 KiB are less than many a post-quantum flight,
-/// but strangers can fill this, outside the handshakes' budget.
-const CRYPTO_BUFFER: usize = 64 << 10;
+use crate::{DEFAULT_TIMEOUT, Error, Handshake, QUIC_VERSION, Status, transport_config};
 
 /// Makes server connections. Clones are cheap.
 ///
@@ -40,9 +36,7 @@ impl Acceptor {
             config: config.clone(),
             prepared: Prepared::default(),
         }));
-        let mut transport = TransportConfig::default();
-        transport.crypto_buffer_size(CRYPTO_BUFFER);
-        quinn.transport_config(Arc::new(transport));
+        quinn.transport_config(Arc::new(transport_config()));
         Ok(Self {
             config,
             quinn,
@@ -58,8 +52,7 @@ impl Acceptor {
 
     /// Has `change` adjust quinn's settings.
     ///
-    /// In a `TransportConfig` of your own, raise `crypto_buffer_size`, which is 64 KiB here. With
-    /// quinn's 16 KiB, one lost packet can end a handshake that has a long chain.
+    /// Start a `TransportConfig` of your own from [`transport_config`].
     pub fn configure(mut self, change: impl FnOnce(&mut quinn::ServerConfig)) -> Self {
         change(&mut self.quinn);
         self

@@ -10,16 +10,13 @@ use kem_certs::pki_types::ServerName;
 use kemtls_core::quic::{self, EarlyData, Remembered};
 use kemtls_core::{ClientConfig, ConnectionOptions};
 use lru::LruCache;
-use quinn::{ConnectError, Endpoint, Side, TokenMemoryCache, TokenStore, TransportConfig, crypto};
+use quinn::{ConnectError, Endpoint, Side, TokenMemoryCache, TokenStore, crypto};
 use quinn_proto::transport_parameters::TransportParameters;
 
 use crate::session::{Prepared, Session, encode};
-use crate::{DEFAULT_TIMEOUT, Error, Handshake, QUIC_VERSION, Status};
+use crate::{DEFAULT_TIMEOUT, Error, Handshake, QUIC_VERSION, Status, transport_config};
 
 const MOST_SERVERS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
-
-/// What may arrive behind a lost packet. quinn's 16 KiB are less than many a post-quantum flight.
-const CRYPTO_BUFFER: usize = 256 << 10;
 
 type Setting = Arc<dyn Fn(&mut quinn::ClientConfig) + Send + Sync>;
 
@@ -41,9 +38,7 @@ impl Connector {
         if !quic::client_has_alpn(&config) {
             return Err(Error::NoAlpn);
         }
-        let mut transport = TransportConfig::default();
-        transport.crypto_buffer_size(CRYPTO_BUFFER);
-        let transport = Arc::new(transport);
+        let transport = Arc::new(transport_config());
         let tokens: Arc<dyn TokenStore> = Arc::new(TokenMemoryCache::default());
         let connector = Self {
             config,
@@ -75,8 +70,7 @@ impl Connector {
 
     /// Has `change` adjust quinn's settings for each connection.
     ///
-    /// In a `TransportConfig` of your own, raise `crypto_buffer_size`, which is 256 KiB here. With
-    /// quinn's 16 KiB, one lost packet can end a handshake that has a long chain.
+    /// Start a `TransportConfig` of your own from [`transport_config`].
     pub fn configure(
         mut self,
         change: impl Fn(&mut quinn::ClientConfig) + Send + Sync + 'static,

@@ -58,12 +58,14 @@ mod handshake;
 mod packets;
 mod session;
 mod status;
+mod transport;
 
 pub use acceptor::Acceptor;
 pub use connector::Connector;
 pub use error::Error;
 pub use handshake::{Handshake, Reply};
 pub use status::Status;
+pub use transport::transport_config;
 pub use {kemtls_core, quinn};
 
 const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);

@@ -275,3 +275,75 @@ pub(crate) fn retry_tag(orig_dst_cid: &[u8], packet: &[u8]) -> [u8; TAG_LEN] {
     let tag = tag.expect("a packet is short");
     tag.as_ref().try_into().expect("the tag has its length")
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn bytes(hex: &Value) -> Vec<u8> {
+        hex::decode(hex.as_str().unwrap()).unwrap()
+    }
+
+    fn check(sample: &Value, sender: &Secret, receiver: &Secret) {
+        let (header, payload) = (bytes(&sample["header"]), bytes(&sample["payload"]));
+        let number = sample["number"].as_u64().unwrap();
+        let number_at = header.len() - usize::from(header[0] & 3) - 1;
+        let mut packet = [&header[..], &payload, &[0; TAG_LEN]].concat();
+        (sender.packet_key()).encrypt(number, &mut packet, header.len());
+        sender.header_key().encrypt(number_at, &mut packet);
+        assert_eq!(packet, bytes(&sample["protected"]));
+
+        receiver.header_key().decrypt(number_at, &mut packet);
+        let (found, sealed) = packet.split_at(header.len());
+        let (key, mut opened) = (receiver.packet_key(), BytesMut::from(sealed));
+        assert!(key.decrypt(number + 1, found, &mut opened.clone()).is_err());
+        key.decrypt(number, found, &mut opened).unwrap();
+        assert_eq!((found, &opened[..]), (&header[..], &payload[..]));
+    }
+
+    #[test]
+    #[ignore = "needs KEMTLS_VECTORS"]
+    fn the_samples_of_rfc_9001_are_reproduced() {
+        let folder = std::env::var("KEMTLS_VECTORS").unwrap();
+        let file = std::fs::read(format!("{folder}/quic/rfc9001-appendix-a.json")).unwrap();
+        let samples: Value = serde_json::from_slice(&file).unwrap();
+        let id = bytes(&samples["connection_id"]);
+        let [client, server] =
+            [Side::Client, Side::Server].map(|side| Secrets::initial(&id, side).0);
+        check(&samples["client_initial"], &client.local, &server.remote);
+        check(&samples["server_initial"], &server.local, &client.remote);
+
+        let retry = bytes(&samples["retry"]);
+        let (packet, tag) = retry.split_last_chunk().unwrap();
+        assert_eq!(retry_tag(&id, packet), *tag);
+
+        let sample = &samples["chacha20"];
+        let [secret, next] = ["secret", "next_secret"]
+            .map(|name| Secret::new(CipherSuite::ChaCha20Poly1305Sha256, &bytes(&sample[name])));
+        check(sample, &secret, &secret);
+        let mut packet = [0; TAG_LEN];
+        secret.updated().packet_key().encrypt(0, &mut packet, 0);
+        let opened = next.packet_key().decrypt(0, &[], &mut packet[..].into());
+        opened.unwrap();
+    }
+
+    #[test]
+    fn the_limits_are_those_of_rustls() {
+        for theirs in rustls::crypto::aws_lc_rs::ALL_CIPHER_SUITES {
+            let Some(quic) = theirs.tls13().and_then(|suite| suite.quic_suite()) else {
+                continue;
+            };
+            let code = u16::from(theirs.suite());
+            let suite = CipherSuite::ALL.iter().find(|suite| suite.code() == code);
+            let ours = Secret::new(*suite.unwrap(), &[0; 48]).packet_key();
+            let keys = quic.keys(&[], rustls::Side::Client, rustls::quic::Version::V1);
+            let theirs = keys.local.packet;
+            // No connection has more packet numbers than this.
+            let most = theirs.confidentiality_limit().min(1 << 62);
+            assert_eq!(ours.confidentiality_limit(), most);
+            assert_eq!(ours.integrity_limit(), theirs.integrity_limit());
+        }
+    }
+}

@@ -3,7 +3,7 @@
 
 mod deniability;
 mod impostors;
-mod packets;
+mod layers;
 mod rfc8448;
 mod traces;
 

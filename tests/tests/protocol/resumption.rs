@@ -272,10 +272,10 @@ fn a_cut_session_is_an_error() {
         };
         assert_eq!(Session::from_bytes(&bytes[..len]).unwrap_err(), expected);
     }
-    bytes[14] = 2;
+    bytes[14] = 3;
     assert_eq!(
         Session::from_bytes(&bytes).unwrap_err(),
-        SessionError::NewerVersion(2)
+        SessionError::NewerVersion(3)
     );
 }
 
