@@ -231,6 +231,9 @@ impl Watcher {
             Error::Handshake(alert) => alert.clone(),
             _ => ClosedDuringHandshake,
         };
+        if let Error::Connection(ConnectionError::ConnectionClosed(_)) = error {
+            self.status.change(quic::Handshake::peer_has_answered);
+        }
         self.status.change(|handshake| handshake.fail(cause));
         let connection = self.progress.borrow().connection.clone();
         if let Some(open) = connection.filter(|it| it.close_reason().is_none()) {

@@ -65,7 +65,7 @@ pub use connector::Connector;
 pub use error::Error;
 pub use handshake::{Handshake, Reply};
 pub use status::Status;
-pub use transport::transport_config;
+pub use transport::{resending_first, transport_config};
 pub use {kemtls_core, quinn};
 
 const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);

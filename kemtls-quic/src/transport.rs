@@ -23,11 +23,18 @@ const START_BYTES: u64 = 512 << 10;
 pub fn transport_config() -> TransportConfig {
     let mut config = TransportConfig::default();
     config.crypto_buffer_size(CRYPTO_BUFFER);
-    config.congestion_controller_factory(Arc::new(Factory(Arc::default())));
+    config.congestion_controller_factory(resending_first(Arc::new(CubicConfig::default())));
     config
 }
 
-struct Factory(Arc<CubicConfig>);
+/// Gives another congestion controller the change that Cubic has in [`transport_config`].
+pub fn resending_first(
+    controller: Arc<dyn ControllerFactory + Send + Sync>,
+) -> Arc<dyn ControllerFactory + Send + Sync> {
+    Arc::new(Factory(controller))
+}
+
+struct Factory(Arc<dyn ControllerFactory + Send + Sync>);
 
 impl ControllerFactory for Factory {
     fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {

@@ -106,11 +106,8 @@ impl Handshake {
             negotiation.remember(remembered, &settings.alpn);
         }
         let mut spaces = Spaces::new(Side::Client, negotiation);
-        let mut machine = Machine::client(config, server_name, &[], endpoint, &mut spaces)?;
+        let machine = Machine::client(config, server_name, &[], endpoint, &mut spaces)?;
         spaces.end_flight()?;
-        if let Some(attempt) = &mut machine.attempt {
-            attempt.hello_was_sent();
-        }
         Ok(Self::new(machine, spaces))
     }
 
@@ -142,6 +139,7 @@ impl Handshake {
         if let Some(error) = &self.error {
             return Err(error.clone());
         }
+        self.peer_has_answered();
         self.machine.endpoint.now = now;
         let result = (self.receiver).receive(bytes, &mut self.machine, &mut self.spaces);
         result.inspect_err(|error| self.fail(error.clone()))
@@ -160,6 +158,13 @@ impl Handshake {
         let sent = Fact::BytesSent(self.spaces.handshake_bytes);
         self.machine.endpoint.report.summary.record(sent);
         secrets
+    }
+
+    /// Only now can a failure be the fault of what a client offered. A server that is down is silent.
+    pub fn peer_has_answered(&mut self) {
+        if let Some(attempt) = &mut self.machine.attempt {
+            attempt.hello_was_sent();
+        }
     }
 
     /// Ends the handshake for a reason that QUIC has found, and drops the secrets.

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use aws_lc_rs::{aead, hkdf};
 use kemtls_core::{Alert, Authentication, Error, MessageKind, ServerConfig, Violation};
 use quinn_proto::{ConnectionError, TransportErrorCode};
 
@@ -226,29 +227,67 @@ fn what_quic_forbids_after_the_handshake_ends_the_connection() {
     }
 }
 
+/// The key and the nonce of the first record under `secret`.
+fn record_key(secret: &[u8]) -> (aead::LessSafeKey, aead::Nonce) {
+    let prk = hkdf::Prk::new_less_safe(hkdf::HKDF_SHA256, secret);
+    let key = prk.expand(&[b"\0\x10\x09tls13 key\0"], &aead::AES_128_GCM);
+    let mut iv = [0; 32];
+    let okm = prk.expand(&[b"\0\x0c\x08tls13 iv\0"], hkdf::HKDF_SHA256);
+    okm.unwrap().fill(&mut iv).unwrap();
+    let nonce = aead::Nonce::try_assume_unique_for_key(&iv[..12]).unwrap();
+    (aead::LessSafeKey::new(key.unwrap().into()), nonce)
+}
+
+/// The content of the record that `bytes` begin with, and then its type.
+fn open(secret: &[u8], bytes: &[u8]) -> Option<Vec<u8>> {
+    let (key, nonce) = record_key(secret);
+    let len = usize::from(u16::from_be_bytes([bytes[3], bytes[4]]));
+    let (aad, mut body) = (aead::Aad::from(&bytes[..5]), bytes[5..][..len].to_vec());
+    Some(key.open_in_place(nonce, aad, &mut body).ok()?.to_vec())
+}
+
+fn seal(secret: &[u8], mut inner: Vec<u8>) -> Vec<u8> {
+    let (key, nonce) = record_key(secret);
+    let header = [&[23, 3, 3], &(inner.len() as u16 + 16).to_be_bytes()[..]].concat();
+    let sealed = key.seal_in_place_append_tag(nonce, aead::Aad::from(&header), &mut inner);
+    sealed.unwrap();
+    [header, inner].concat()
+}
+
+#[test]
+fn a_nested_record_holds_only_the_messages_of_its_stage() {
+    let (unexpected, violation) = (
+        code(Alert::UNEXPECTED_MESSAGE),
+        TransportErrorCode::PROTOCOL_VIOLATION,
+    );
+    // Each takes the place of the content type, after the server's `KEMEncapsulation`.
+    for (ending, error, code) in [
+        (
+            [finished(), vec![22]].concat(),
+            Violation::WrongSpace,
+            violation,
+        ),
+        (vec![21], Violation::UnexpectedRecord, unexpected),
+        (vec![23], Violation::UnexpectedRecord, unexpected),
+    ] {
+        let (mut case, secrets) = (Case::named("mutual"), Arc::new(Secrets::default()));
+        case.server = case.server.key_log(secrets.clone());
+        let sim = case.sim().tampering(move |passage, bytes| {
+            if passage == Sent(Handshake) && bytes[0] == 23 {
+                let secret = &secrets.0.lock().unwrap()["SERVER_AUTH_HANDSHAKE_TRAFFIC_SECRET"];
+                let mut inner = open(secret, bytes).unwrap();
+                inner.splice(inner.len() - 1.., ending.clone());
+                *bytes = seal(secret, inner);
+            }
+        });
+        assert_refused(&sim.run(), CLIENT, error, code);
+    }
+}
+
 /// The CRYPTO streams are all that the keys of the Initial and Handshake packets give away.
 #[test]
 fn the_clients_certificate_cannot_be_read_with_the_handshake_keys_alone() {
-    use aws_lc_rs::{aead, hkdf};
     let contains = |all: &[u8], part: &[u8]| all.windows(part.len()).any(|it| it == part);
-    let open = |secret: &[u8], record: &[u8]| {
-        let prk = hkdf::Prk::new_less_safe(hkdf::HKDF_SHA256, secret);
-        let key = prk
-            .expand(&[b"\0\x10\x09tls13 key\0"], &aead::AES_128_GCM)
-            .unwrap();
-        let key = aead::LessSafeKey::new(key.into());
-        let mut iv = [0; 32];
-        let okm = prk
-            .expand(&[b"\0\x0c\x08tls13 iv\0"], hkdf::HKDF_SHA256)
-            .unwrap();
-        okm.fill(&mut iv).unwrap();
-        let nonce = aead::Nonce::try_assume_unique_for_key(&iv[..12]).unwrap();
-        let len = usize::from(u16::from_be_bytes([record[3], record[4]]));
-        let (aad, mut body) = (aead::Aad::from(&record[..5]), record[5..][..len].to_vec());
-        key.open_in_place(nonce, aad, &mut body)
-            .ok()
-            .map(|it| it.to_vec())
-    };
     for (name, space, label) in [
         (
             "mutual",

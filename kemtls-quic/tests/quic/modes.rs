@@ -153,7 +153,7 @@ fn an_intermediate_costs_a_round_trip_until_it_is_known() {
             .summary()
             .handshake_bytes_received()
     };
-    assert!(received(first) > received(second) + PKI.intermediate.certificate().len());
+    assert!(received(first) > received(second) + 5000);
 }
 
 #[test]

@@ -190,9 +190,17 @@ async fn a_silent_peer_times_out_and_a_handshake_can_be_aborted() {
     let (address, name) = (silent.local_addr().unwrap(), || {
         "localhost".try_into().unwrap()
     });
-    let hasty = connector(client()).timeout(Duration::from_millis(10));
+    let hasty =
+        connector(Case::named("early certificate").client).timeout(Duration::from_millis(10));
     let refused = hasty.connect(&endpoint, address, name()).await;
     assert_eq!(refused.unwrap_err(), Error::TimedOut);
+    let next = hasty.start(&endpoint, address, name(), ConnectionOptions::new());
+    let offer = next.unwrap().status().summary().stored_key();
+    assert_eq!(
+        offer,
+        kemtls_core::OfferStatus::Pending,
+        "silence costs no key"
+    );
 
     let handshake = connector(client()).start(&endpoint, address, name(), ConnectionOptions::new());
     let handshake = handshake.unwrap();
