@@ -10,6 +10,7 @@ pub mod key_proof;
 pub mod messages;
 pub mod possession;
 pub mod proxy_header;
+pub mod quic;
 pub mod records;
 pub mod server;
 pub mod tickets;

@@ -65,7 +65,14 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let genuine = &*GENUINE;
     let contents = open_ticket(&genuine.keys, &genuine.ticket).unwrap();
     let key_file = include_bytes!("../../kemtls-tunnel/tests/fixtures/ticket-keys-v1.txt");
-    let seeds: [(u8, &[u8]); 4] = [
+    // The forms that allow 0-RTT data in QUIC.
+    let (start, end) = contents.split_at(contents.len() - AFTER_TICKET);
+    let early_contents = [start, b"\0\0\x01a", &[0; 32 + 8 + 4], end].concat();
+    let (magic, rest) = (&genuine.session[..14], &genuine.session[15..]);
+    let early_session = [magic, b"\x02\x01a", &prefixed(&[4, 1, 63]), rest].concat();
+    let seeds: [(u8, &[u8]); 6] = [
+        (CONTENTS, &early_contents),
+        (SESSION, &early_session),
         (CONTENTS, &contents),
         (TICKET, &genuine.ticket),
         (SESSION, &genuine.session),

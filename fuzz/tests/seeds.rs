@@ -16,5 +16,5 @@ macro_rules! replay {
 fn every_seed_passes_its_target() {
     replay!(records, messages, client, server);
     replay!(key_files, cache, tickets, possession, proxy_header);
-    replay!(key_proof, xmss, enrolment);
+    replay!(key_proof, xmss, enrolment, quic);
 }
