@@ -110,6 +110,7 @@ pub(crate) struct NewSessionTicket<'a> {
     pub(crate) age_add: u32,
     pub(crate) nonce: &'a [u8],
     pub(crate) ticket: &'a [u8],
+    #[cfg(not(target_os = "none"))]
     pub(crate) max_early_data: Option<u32>,
 }
 
@@ -118,15 +119,20 @@ impl<'a> NewSessionTicket<'a> {
     pub(crate) const MAX_TICKET_LEN: usize = 32 << 10;
 
     pub(crate) fn parse(body: &'a [u8]) -> Result<Self, Error> {
-        Reader::whole(Self::KIND, body, |reader| {
+        Reader::whole(MessageKind::NewSessionTicket, body, |reader| {
+            #[cfg_attr(target_os = "none", expect(unused_mut))]
             let mut parsed = Self {
                 lifetime_seconds: reader.u32()?,
                 age_add: reader.u32()?,
                 nonce: reader.bytes::<1>()?,
                 ticket: reader.filled_bytes::<2>()?,
+                #[cfg(not(target_os = "none"))]
                 max_early_data: None,
             };
             ext::walk(reader, |extension, contents| match extension {
+                #[cfg(target_os = "none")]
+                ext::EARLY_DATA => contents.u32().map(drop),
+                #[cfg(not(target_os = "none"))]
                 ext::EARLY_DATA => contents.u32().map(|max| parsed.max_early_data = Some(max)),
                 _ => ext::ignore_unknown(extension, contents),
             })?;
@@ -135,6 +141,7 @@ impl<'a> NewSessionTicket<'a> {
     }
 }
 
+#[cfg(not(target_os = "none"))]
 impl Outgoing for NewSessionTicket<'_> {
     const KIND: MessageKind = MessageKind::NewSessionTicket;
 
