@@ -2,27 +2,25 @@
 
 use std::cell::RefCell;
 use std::future::poll_fn;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
-use std::time::Duration;
 
 use kemtls_core::OfferStatus;
 use kemtls_tokio::Stream;
 use kemtls_tunnel::shared::failure::Failure;
 use kemtls_tunnel::shared::net::HostPort;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
-use crate::dial::{Call, DialFlags};
+use crate::dial::{Call, DialFlags, Tcp};
+use crate::input::{CHUNK_LEN, Input};
 use crate::output::Output;
+use crate::quic::{self, client::Quic};
 use crate::session_file::SessionFile;
 
 const MAX_EARLY_DATA: u64 = 16 << 10;
-const CHUNK_LEN: usize = 64 << 10;
-/// How long input may pause, once the server has closed its side, before we close ours.
-const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,28 +28,52 @@ pub(crate) struct Args {
     #[arg(value_name = "HOST:PORT")]
     target: HostPort,
     /// Send this file, of at most 16 KiB, ahead of standard input: as 0-RTT data if there is a
-    /// stored key, and again if the server declines it. The request must be safe to repeat.
+    /// stored key (or with --quic, a session), and again if the server declines it. The request must be safe to repeat.
     #[arg(long, value_name = "FILE")]
     early_data: Option<PathBuf>,
     /// Resume the session in this file if it can be, and save the next one there
     #[arg(long, value_name = "FILE")]
     session: Option<PathBuf>,
+    /// Connect by QUIC, and use one stream; the default --alpn is kemtls-echo
+    #[arg(long)]
+    quic: bool,
+    /// Remember the server's transport parameters in this file. QUIC needs them for 0-RTT data to
+    /// a stored key.
+    #[arg(long, value_name = "FILE", requires = "quic")]
+    quic_parameters: Option<PathBuf>,
     #[command(flatten)]
     dial: DialFlags,
 }
 
-pub(crate) async fn run(args: Args) -> Result<(), Failure> {
+pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
     let early_data = args.early_data.as_deref().map(read_early_data);
     let early_data = early_data.transpose()?.unwrap_or_default();
     let session = args.session.as_deref().map(SessionFile::open);
     let session = session.transpose()?.flatten();
-    let (stream, call) = args.dial.start(&args.target, session, &early_data).await?;
+    let early_data = &early_data[..];
+    if args.quic {
+        quic::adapt(&mut args.dial.common)?;
+        let parameters = args.quic_parameters.as_deref();
+        if !early_data.is_empty() && parameters.is_none() && session.is_none() {
+            tracing::warn!(
+                "without --quic-parameters or --session, --early-data waits for the handshake"
+            );
+        }
+        let quic = Quic {
+            early_data,
+            parameters,
+        };
+        let (attempt, call) = args.dial.start(&args.target, session, &quic).await?;
+        return attempt.exchange(&call).await;
+    }
+    let tcp = Tcp { early_data };
+    let (stream, call) = args.dial.start(&args.target, session, &tcp).await?;
     let exchange = Exchange {
         call,
         stream: RefCell::new(stream),
         server_closed: Notify::new(),
     };
-    exchange.run(&early_data).await
+    exchange.run(early_data).await
 }
 
 fn read_early_data(path: &Path) -> Result<Vec<u8>, Failure> {
@@ -87,33 +109,25 @@ impl Exchange<'_> {
         if let Err(error) = self.send_unless_accepted(early_data).await {
             return Ok(Err(error));
         }
-        let (mut stdin, mut chunk) = (tokio::io::stdin(), vec![0; CHUNK_LEN]);
+        let mut input = Input::new();
         loop {
-            let len = tokio::select! {
-                biased;
-                len = stdin.read(&mut chunk) => len.map_err(|error| Failure::about("standard input", error))?,
-                () = self.give_up_on_input() => 0,
-            };
-            if len == 0 {
+            let data = input.read(self.closed_by_server()).await?;
+            if data.is_empty() {
                 let closed =
                     poll_fn(|cx| Pin::new(&mut *self.stream.borrow_mut()).poll_shutdown(cx)).await;
                 // A server that has closed cleanly need not wait for our close_notify.
                 let server_closed = self.stream.borrow().connection().peer_has_closed();
                 return Ok(closed.or_else(|error| server_closed.then_some(()).ok_or(error)));
             }
-            if let Err(error) = self.send(&chunk[..len]).await {
+            if let Err(error) = self.send(data).await {
                 return Ok(Err(error));
             }
         }
     }
 
-    async fn give_up_on_input(&self) {
+    async fn closed_by_server(&self) {
         if !self.stream.borrow().connection().peer_has_closed() {
             self.server_closed.notified().await;
-        }
-        if !io::stdin().is_terminal() {
-            tokio::time::sleep(PATIENCE).await;
-            tracing::warn!("the server has closed, so any further input is not sent");
         }
     }
 
@@ -137,8 +151,8 @@ impl Exchange<'_> {
 
     async fn download(&self) -> Result<(), Failure> {
         let result = poll_fn(|cx| self.stream.borrow_mut().poll_confirmed(cx)).await;
-        self.call
-            .handshake_ended(self.stream.borrow().connection(), result)?;
+        let outcome = self.stream.borrow().connection().into();
+        self.call.handshake_ended(&outcome, result)?;
         let (mut output, mut chunk) = (Output::new(), vec![0; CHUNK_LEN]);
         loop {
             let mut buffer = ReadBuf::new(&mut chunk);

@@ -7,17 +7,18 @@ use std::sync::{Arc, OnceLock};
 use kem_certs::atomic::{Access, Draft};
 use kem_certs::pki_types::ServerName;
 use kem_certs::{Document, DocumentKind};
-use kemtls_core::{ClientConfig, Connection, Mode, OfferStatus, Side, Summary};
+use kemtls_core::{ClientConfig, ConnectionOptions, Mode, OfferStatus, Side, Summary};
 use kemtls_pdk::KnownKeys;
 use kemtls_tokio::{Connector, Stream};
 use kemtls_tunnel::shared::console;
 use kemtls_tunnel::shared::failure::{Failure, offer_behind};
 use kemtls_tunnel::shared::net::HostPort;
-use kemtls_tunnel::shared::report::{self, Reporter};
+use kemtls_tunnel::shared::report::{self, Reporter, Transport};
 use kemtls_tunnel::shared::settings::{ClientSettings, CommonSettings, Connections};
 use tokio::net::TcpStream;
 
 use crate::flags::{ClientFlags, CommonFlags};
+use crate::outcome::Outcome;
 use crate::session_file::SessionFile;
 
 #[derive(clap::Args)]
@@ -34,17 +35,59 @@ pub(crate) struct DialFlags {
     pub(crate) common: CommonFlags,
 }
 
+/// A transport to dial over.
+pub(crate) trait Carrier {
+    const TRANSPORT: Transport;
+    type Attempt;
+
+    /// Connects, and runs a handshake until we may write. The inner result is the handshake's.
+    async fn dial(
+        &self,
+        call: &Call<'_>,
+        config: ClientConfig,
+    ) -> io::Result<(Self::Attempt, io::Result<()>)>;
+
+    fn outcome(attempt: &Self::Attempt) -> Outcome;
+}
+
+pub(crate) struct Tcp<'a> {
+    pub(crate) early_data: &'a [u8],
+}
+
+impl Carrier for Tcp<'_> {
+    const TRANSPORT: Transport = Transport::Tcp;
+    type Attempt = Stream<TcpStream>;
+
+    async fn dial(
+        &self,
+        call: &Call<'_>,
+        config: ClientConfig,
+    ) -> io::Result<(Self::Attempt, io::Result<()>)> {
+        let timeout = call.common.handshake_timeout;
+        let socket = call.server.connect(timeout).await?;
+        let options = call.options().early_data(self.early_data.to_vec());
+        let connector = Connector::new(config).timeout(timeout);
+        let mut stream = connector.start(call.name.clone(), socket, options)?;
+        let result = stream.writable().await;
+        Ok((stream, result))
+    }
+
+    fn outcome(stream: &Self::Attempt) -> Outcome {
+        stream.connection().into()
+    }
+}
+
 impl DialFlags {
     /// Connects, and runs a handshake until we may write.
     ///
     /// A stored key or session only saves time. If the server may have failed because of one, it
     /// is tried once more without.
-    pub(crate) async fn start<'a>(
+    pub(crate) async fn start<'a, C: Carrier>(
         &self,
         server: &'a HostPort,
         session: Option<SessionFile>,
-        early_data: &[u8],
-    ) -> Result<(Stream<TcpStream>, Call<'a>), Failure> {
+        carrier: &C,
+    ) -> Result<(C::Attempt, Call<'a>), Failure> {
         let client = ClientSettings::from(self.client.clone());
         let common = CommonSettings::from(self.common.clone());
         let (mut builder, files) = client.load(&common, Connections::One)?;
@@ -58,45 +101,42 @@ impl DialFlags {
             server,
             name: client.server_name(server),
             config: config.clone(),
-            reporter: Reporter::open(common.report.as_deref())?,
+            reporter: Reporter::open(common.report.as_deref(), C::TRANSPORT)?,
             common,
+            session,
             presented: Arc::default(),
             quiet: self.quiet,
         };
-        let mut stream = call.connect(config.clone(), early_data).await?;
-        let mut result = stream.writable().await;
-        let connection = stream.connection();
+        let (mut attempt, mut result) = call.dial(carrier, config.clone()).await?;
+        let outcome = C::outcome(&attempt);
         let retry = match &result {
-            Err(error) if connection.is_worth_retrying() => {
-                if let Some(session) = session {
+            Err(error) if outcome.is_worth_retrying => {
+                if let Some(session) = &call.session {
                     session.discard_if_offered();
                 }
                 Some((error.to_string(), config))
             }
-            Ok(())
-                if client.pin.is_none() && will_choke_the_server(&client, connection.summary()) =>
-            {
+            Ok(()) if client.pin.is_none() && will_choke_the_server(&client, &outcome.summary) => {
                 let config = builder.key_store(Arc::new(KnownKeys::new())).build()?;
                 Some(("the server signs, so it may know no PDK".into(), config))
             }
             _ => None,
         };
         if let Some((cause, config)) = retry {
-            call.reporter.record(connection, result.as_ref().err());
+            outcome.record(&call.reporter, result.as_ref().err());
             tracing::warn!("{server}: {cause}; trying again without the stored key or session");
             // Only then does the configuration know that the attempt is over.
-            drop(stream);
-            stream = call.connect(config, early_data).await?;
-            result = stream.writable().await;
+            drop(attempt);
+            (attempt, result) = call.dial(carrier, config).await?;
         }
         let saved = (self.save_chain.as_deref()).map_or(Ok(()), |path| call.save_chain(path));
         if result.is_err() {
             saved.unwrap_or_else(|failure| tracing::warn!("{failure}"));
-            call.handshake_ended(stream.connection(), result)?;
+            call.handshake_ended(&C::outcome(&attempt), result)?;
         } else {
             saved?;
         }
-        Ok((stream, call))
+        Ok((attempt, call))
     }
 }
 
@@ -111,9 +151,10 @@ fn will_choke_the_server(client: &ClientSettings, summary: &Summary) -> bool {
 
 /// Tells the user, and `--report`, how a connection goes.
 pub(crate) struct Call<'a> {
-    server: &'a HostPort,
-    name: ServerName<'static>,
-    common: CommonSettings,
+    pub(crate) server: &'a HostPort,
+    pub(crate) name: ServerName<'static>,
+    pub(crate) common: CommonSettings,
+    session: Option<Arc<SessionFile>>,
     config: ClientConfig,
     /// The server's chain, as it came.
     presented: Arc<OnceLock<Vec<Document>>>,
@@ -122,27 +163,31 @@ pub(crate) struct Call<'a> {
 }
 
 impl Call<'_> {
-    async fn connect(
+    async fn dial<C: Carrier>(
         &self,
+        carrier: &C,
         config: ClientConfig,
-        early_data: &[u8],
-    ) -> Result<Stream<TcpStream>, Failure> {
-        let (timeout, presented) = (self.common.handshake_timeout, self.presented.clone());
-        let connector = Connector::new(config).timeout(timeout);
-        let started = self.server.connect(timeout).await.and_then(|socket| {
-            let options = self.common.options("").early_data(early_data.to_vec());
-            let options = options.on_peer_chain(move |chain| {
-                let chain = chain
-                    .iter()
-                    .map(|der| Document::new(DocumentKind::Certificate, &der[..]));
-                drop(presented.set(chain.collect()));
-            });
-            connector.start(self.name.clone(), socket, options)
-        });
-        started.map_err(|error| {
+    ) -> Result<(C::Attempt, io::Result<()>), Failure> {
+        carrier.dial(self, config).await.map_err(|error| {
             self.reporter.record_unstarted(&error);
             self.failure(&error)
         })
+    }
+
+    pub(crate) fn options(&self) -> ConnectionOptions {
+        let presented = self.presented.clone();
+        self.common.options("").on_peer_chain(move |chain| {
+            let chain = chain
+                .iter()
+                .map(|der| Document::new(DocumentKind::Certificate, &der[..]));
+            drop(presented.set(chain.collect()));
+        })
+    }
+
+    pub(crate) fn offer_session_again(&self) {
+        if let Some(session) = &self.session {
+            session.put_back();
+        }
     }
 
     fn save_chain(&self, path: &Path) -> Result<(), Failure> {
@@ -159,18 +204,18 @@ impl Call<'_> {
         written.map_err(|error| Failure::of_file(path, &error))
     }
 
-    pub(crate) fn handshake_ended(
+    pub(crate) fn handshake_ended<T>(
         &self,
-        connection: &Connection,
-        result: io::Result<()>,
-    ) -> Result<(), Failure> {
-        self.reporter.record(connection, result.as_ref().err());
-        result.map_err(|error| self.failure(&error))?;
+        outcome: &Outcome,
+        result: io::Result<T>,
+    ) -> Result<T, Failure> {
+        outcome.record(&self.reporter, result.as_ref().err());
+        let value = result.map_err(|error| self.failure(&error))?;
         if !self.quiet {
-            let description = report::describe(connection);
+            let description = report::describe(&outcome.summary);
             console::say(format_args!("{}: {description}", self.server));
         }
-        Ok(())
+        Ok(value)
     }
 
     pub(crate) fn failure(&self, error: &io::Error) -> Failure {

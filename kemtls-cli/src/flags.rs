@@ -52,7 +52,7 @@ pub(crate) struct CommonFlags {
     /// With wireshark, the key log is labelled so that Wireshark decrypts a full KEMTLS
     /// connection's data, in place of its server's first flight
     #[arg(long, value_name = "FORMAT", default_value = KEY_LOG_FORMATS[0].0, value_parser = one_of(KEY_LOG_FORMATS))]
-    keylog_format: KeyLogFormat,
+    pub(crate) keylog_format: KeyLogFormat,
     /// Print each handshake message, with its size and protecting key
     #[arg(long)]
     trace: bool,

@@ -18,7 +18,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use crate::dial::DialFlags;
+use crate::dial::{DialFlags, Tcp};
 use crate::output::Output;
 use crate::www;
 
@@ -148,9 +148,10 @@ impl Args {
 
     /// Waits for the server's `Finished`, since the request may hold a secret.
     async fn connect(&self) -> Result<Stream<TcpStream>, Failure> {
-        let (mut stream, call) = self.dial.start(&self.url.server, None, &[]).await?;
+        let tcp = Tcp { early_data: &[] };
+        let (mut stream, call) = self.dial.start(&self.url.server, None, &tcp).await?;
         let result = stream.confirmed().await;
-        call.handshake_ended(stream.connection(), result)?;
+        call.handshake_ended(&stream.connection().into(), result)?;
         Ok(stream)
     }
 

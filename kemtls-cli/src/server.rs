@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use kemtls_core::Side;
+use kemtls_core::{ServerConfig, Side};
 use kemtls_pdk::ReplayCache;
 use kemtls_tokio::{Acceptor, Stream};
 use kemtls_tunnel::shared::failure::Failure;
@@ -16,7 +16,7 @@ use kemtls_tunnel::shared::listen::Listener;
 use kemtls_tunnel::shared::net::HostPort;
 use kemtls_tunnel::shared::proxy::Proxies;
 use kemtls_tunnel::shared::reload::Reloadable;
-use kemtls_tunnel::shared::report::{self, Reporter};
+use kemtls_tunnel::shared::report::{self, Reporter, Transport};
 use kemtls_tunnel::shared::settings::{
     CommonSettings, FileSet, ServerKeys, ServerSettings, parse_seconds,
 };
@@ -26,6 +26,8 @@ use tokio::net::TcpStream;
 
 use crate::flags::{CommonFlags, ProxyFlags, ServerFlags};
 use crate::idle::IdleLimit;
+use crate::outcome::Outcome;
+use crate::quic;
 use crate::www::{self, Site};
 
 /// The most files that `--www` keeps open.
@@ -40,6 +42,9 @@ pub(crate) struct Args {
     /// Serve the files in this directory over HTTP/2 and HTTP/1.1, instead of echoing
     #[arg(long, value_name = "DIR")]
     www: Option<PathBuf>,
+    /// Listen for QUIC on UDP, and echo each stream; the default --alpn is kemtls-echo
+    #[arg(long, conflicts_with_all = ["www", "accept_proxy"])]
+    quic: bool,
     /// Exit once this many connections have been served
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     naccept: Option<u64>,
@@ -61,17 +66,17 @@ pub(crate) struct Args {
     common: CommonFlags,
 }
 
-struct Server {
+pub(crate) struct Server {
     args: Arc<Args>,
-    common: CommonSettings,
+    pub(crate) common: CommonSettings,
     proxies: Proxies,
     settings: Arc<Reloadable<Settings>>,
-    reporter: Reporter,
+    pub(crate) reporter: Reporter,
 }
 
 /// What a reload replaces.
 struct Settings {
-    acceptor: Acceptor,
+    config: ServerConfig,
     keys: ServerKeys,
     files: FileSet,
     site: Option<Arc<Site>>,
@@ -82,22 +87,33 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
         args.common.default_alpn(www::ALPN);
         args.idle_timeout.get_or_insert(HTTP_IDLE_TIMEOUT);
     }
+    let transport = match args.quic {
+        true => quic::adapt(&mut args.common).map(|()| Transport::Quic)?,
+        false => Transport::Tcp,
+    };
     let args = Arc::new(args);
     let common = CommonSettings::from(args.common.clone());
     let server = Arc::new(Server {
         settings: keep_loaded(args.clone()).await?,
-        reporter: Reporter::open(common.report.as_deref())?,
+        reporter: Reporter::open(common.report.as_deref(), transport)?,
         proxies: args.proxy.clone().into(),
         common,
         args: args.clone(),
     });
+    let places_per_source = ServerSettings::from(args.server.clone()).places_per_address();
+    let connections = args.naccept.unwrap_or(u64::MAX);
+    if args.quic {
+        let mut limits = capacity::without_descriptors(args.max_connections);
+        limits.places_per_source = places_per_source;
+        return quic::server::run(server, &args.listen, limits, connections).await;
+    }
     let open_files = match args.www {
         Some(_) => capacity::share_for_files(OPEN_FILES),
         None => 0,
     };
     www::allow_open_files(open_files as usize);
     let mut limits = capacity::fit(&[args.max_connections], 1, open_files, 0)[0];
-    limits.places_per_source = ServerSettings::from(args.server.clone()).places_per_address();
+    limits.places_per_source = places_per_source;
     let listener = Listener::bind(&args.listen, false).await?;
     console::say(format_args!("listening on {}", listener.address));
     let mut gate = Gate::new(listener.address, limits);
@@ -105,7 +121,7 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
         let (socket, peer) = listener.accept().await;
         ((socket, peer), Some(peer))
     };
-    for _ in 0..args.naccept.unwrap_or(u64::MAX) {
+    for _ in 0..connections {
         let ((socket, mut peer), _, mut pass) = gate.admit(accept).await;
         let server = server.clone();
         tokio::spawn(async move {
@@ -126,7 +142,9 @@ pub(crate) async fn run(mut args: Args) -> Result<(), Failure> {
 async fn keep_loaded(args: Arc<Args>) -> Result<Arc<Reloadable<Settings>>, Failure> {
     #[cfg(unix)]
     let hangup = {
-        kemtls_tunnel::shared::signals::flush_on_terminate()?;
+        if !args.quic {
+            kemtls_tunnel::shared::signals::flush_on_terminate()?;
+        }
         kemtls_tunnel::shared::signals::watch(tokio::signal::unix::SignalKind::hangup())?
     };
     // One for all reloads, or each would let a first flight in again.
@@ -157,7 +175,7 @@ impl Args {
         let secrets = server.secret_files(&common);
         let site = self.www.as_ref().map(|root| Site::open(root, secrets));
         let settings = Settings {
-            acceptor: Acceptor::new(builder.build()?).timeout(common.handshake_timeout),
+            config: builder.build()?,
             site: site.transpose()?.map(Arc::new),
             keys,
             files,
@@ -168,6 +186,49 @@ impl Args {
 }
 
 impl Server {
+    /// From the files that are in force.
+    pub(crate) fn config(&self) -> ServerConfig {
+        self.settings.get().config.clone()
+    }
+
+    /// Zero is none.
+    pub(crate) fn idle_timeout(&self) -> Duration {
+        self.args.idle_timeout.unwrap_or_default()
+    }
+
+    /// Tells the user, and `--report`. `clue` gets what else is known of a failure.
+    pub(crate) fn handshake_ended<T>(
+        &self,
+        peer: SocketAddr,
+        outcome: &Outcome,
+        result: io::Result<T>,
+        witness: &Witness,
+        clue: &mut Option<String>,
+    ) -> io::Result<T> {
+        outcome.record(&self.reporter, result.as_ref().err());
+        let value = result.inspect_err(|_| {
+            let presented = witness.leaf().map(|leaf| format!("it presented {leaf}"));
+            *clue = outcome.summary.mismatch().map(String::from).or(presented);
+        })?;
+        let client = outcome.peer.as_ref().and_then(|client| {
+            let kind = if leaf::is_post_quantum(client) {
+                ""
+            } else {
+                "not "
+            };
+            Some(format!(
+                "; {}, in a chain that is {kind}post-quantum",
+                Leaf::of(client.chain())?
+            ))
+        });
+        let (modes, client) = (
+            report::describe(&outcome.summary),
+            client.unwrap_or_default(),
+        );
+        console::say(format_args!("{peer}: {modes}{client}"));
+        Ok(value)
+    }
+
     /// A PROXY header changes `peer`. `clue` gets what else is known of a failed handshake.
     async fn serve(
         &self,
@@ -187,38 +248,18 @@ impl Server {
         claimed.inspect_err(|error| self.reporter.record_unstarted(error))?;
 
         let options = witness.watch(common.options(format_args!("{peer}: ")));
-        let socket = IdleLimit::new(socket, self.args.idle_timeout.unwrap_or_default());
-        let mut stream = self.settings.get().acceptor.start(socket, options);
+        let socket = IdleLimit::new(socket, self.idle_timeout());
+        let mut stream = Acceptor::new(self.config())
+            .timeout(common.handshake_timeout)
+            .start(socket, options);
         // The stream's own deadline does not cover a client that never reads its echo.
         let limit = common.handshake_timeout.saturating_mul(2);
         let handshake = pass.unless_evicted(self.confirm(&mut stream));
         let handshake = tokio::time::timeout(limit, handshake).await;
         let handshake = handshake.map_err(io::Error::from).flatten();
-        self.reporter
-            .record(stream.connection(), handshake.as_ref().err());
-        let connection = stream.connection();
-        let early_request = handshake.inspect_err(|_| {
-            let presented = witness.leaf().map(|leaf| format!("it presented {leaf}"));
-            *clue = connection
-                .summary()
-                .mismatch()
-                .map(String::from)
-                .or(presented);
-        })?;
+        let outcome = stream.connection().into();
+        let early_request = self.handshake_ended(*peer, &outcome, handshake, &witness, clue)?;
         pass.trust();
-        let client = connection.peer().and_then(|client| {
-            let kind = if leaf::is_post_quantum(client) {
-                ""
-            } else {
-                "not "
-            };
-            Some(format!(
-                "; {}, in a chain that is {kind}post-quantum",
-                Leaf::of(client.chain())?
-            ))
-        });
-        let (modes, client) = (report::describe(connection), client.unwrap_or_default());
-        console::say(format_args!("{peer}: {modes}{client}"));
         let Some(site) = self.settings.get().site.clone() else {
             return echo(&mut stream).await;
         };
@@ -226,8 +267,7 @@ impl Server {
         let (reader, writer) = tokio::io::split(stream);
         let reader = early_request.as_slice().chain(reader);
         let io = tokio::io::join(reader, writer);
-        site.serve(io, is_http2, self.args.idle_timeout.unwrap_or_default())
-            .await
+        site.serve(io, is_http2, self.idle_timeout()).await
     }
 
     /// Echoes 0-RTT data at once. As a file server it returns it instead, so that a request is

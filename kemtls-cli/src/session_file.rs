@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kem_certs::atomic::{self, Access, Draft};
@@ -18,7 +17,7 @@ const MAX_FILE_LEN: u64 = 1 << 20;
 
 pub(crate) struct SessionFile {
     path: PathBuf,
-    loaded: Mutex<Option<Session>>,
+    loaded: Option<Session>,
     was_taken: AtomicBool,
 }
 
@@ -31,7 +30,7 @@ impl SessionFile {
             tracing::warn!("{}: {cause}, so {advice}", path.display());
             Ok(None)
         };
-        let bytes = match read(path) {
+        let bytes = match read_stored(path) {
             Ok(bytes) => bytes,
             Err(error) => return leave_alone(&error),
         };
@@ -52,9 +51,14 @@ impl SessionFile {
         };
         Ok(Some(Self {
             path: atomic::resolve(path),
-            loaded: Mutex::new(loaded),
+            loaded,
             was_taken: AtomicBool::new(false),
         }))
+    }
+
+    /// For when the address that it was offered to was dead.
+    pub(crate) fn put_back(&self) {
+        self.was_taken.store(false, Ordering::Relaxed);
     }
 
     /// Keeps a later run from failing with the same session.
@@ -75,7 +79,8 @@ fn is_half_written(bytes: &[u8]) -> bool {
     (bytes.len() as u64) < MAX_FILE_LEN && b"KEMTLS-SESSION".starts_with(&bytes[..written])
 }
 
-fn read(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
+/// A file that is not there is empty.
+pub(crate) fn read_stored(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
     let metadata = match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Zeroizing::default()),
         result => result?,
@@ -101,9 +106,9 @@ impl SessionStore for SessionFile {
     }
 
     fn take(&self, server_name: &ServerName<'_>) -> Option<Session> {
-        let mut loaded = self.loaded.lock().ok()?;
-        let session = loaded.take_if(|session| session.server_name() == server_name)?;
-        self.was_taken.store(true, Ordering::Relaxed);
-        Some(session)
+        let session = self.loaded.as_ref()?;
+        let is_there =
+            session.server_name() == server_name && !self.was_taken.swap(true, Ordering::Relaxed);
+        is_there.then(|| session.clone())
     }
 }

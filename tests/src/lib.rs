@@ -11,4 +11,5 @@ pub mod wiretap;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/quic.md")]
 struct Manual;

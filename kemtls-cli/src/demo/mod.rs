@@ -128,7 +128,7 @@ async fn request(
     }
     Ok(Run {
         title,
-        description: report::describe(stream.connection()),
+        description: report::describe(stream.connection().summary()),
         summary: stream.connection().summary().clone(),
         rungs: rungs.try_iter().collect(),
         elapsed,

@@ -47,6 +47,12 @@ pub fn fit(listeners: &[Option<u32>], each: u64, set_aside: u64, extra: u64) -> 
     listeners.iter().map(share).collect()
 }
 
+/// For connections that share one socket.
+pub fn without_descriptors(wanted: Option<u32>) -> Limits {
+    let places = wanted.unwrap_or(DEFAULT_CONNECTIONS);
+    Limits::new(places as usize, *WAITING.end() as usize)
+}
+
 /// Returns the limit that we end up with.
 #[cfg(unix)]
 fn raise_descriptor_limit(wanted: u64) -> u64 {

@@ -15,7 +15,7 @@ const HEAD_START: Duration = Duration::from_millis(250);
 
 /// Starts the next attempt when one fails or the last has had its head start, and gives up none
 /// until one succeeds. If all fail, the error is the first to arrive.
-pub(crate) async fn race<T, F: Future<Output = io::Result<T>>>(
+pub async fn race<T, F: Future<Output = io::Result<T>>>(
     addresses: Vec<SocketAddr>,
     attempt: impl Fn(SocketAddr) -> F,
 ) -> io::Result<T> {

@@ -1,4 +1,4 @@
-//! Listening on TCP.
+//! Listening on a host's addresses.
 
 use std::io;
 use std::net::{Ipv6Addr, SocketAddr};
@@ -24,15 +24,13 @@ pub struct Listener {
 impl Listener {
     /// With `reuse_port`, other processes of this user may listen there too.
     pub async fn bind(host: &HostPort, reuse_port: bool) -> Result<Self, Failure> {
-        let bound = host.resolve().await.and_then(|addresses| {
-            let first = addresses.into_iter().min_by_key(SocketAddr::is_ipv6);
-            let first = first.ok_or(io::ErrorKind::AddrNotAvailable)?;
-            match host.is_localhost() {
-                true => Self::on_both_loopbacks(first, reuse_port),
-                false => Self::on(first, reuse_port),
-            }
-        });
-        bound.map_err(|error| Failure::of_listener(host, &error))
+        let bound = bind_with(host, |address| Self::on(address, reuse_port)).await;
+        let (address, first, second) = bound?;
+        Ok(Self {
+            first,
+            second,
+            address,
+        })
     }
 
     /// On sockets that listen already.
@@ -46,7 +44,7 @@ impl Listener {
     }
 
     #[cfg_attr(not(unix), expect(unused_variables))]
-    fn on(address: SocketAddr, reuse_port: bool) -> io::Result<Self> {
+    fn on(address: SocketAddr, reuse_port: bool) -> io::Result<(SocketAddr, TcpListener)> {
         let socket = match address {
             SocketAddr::V4(_) => TcpSocket::new_v4()?,
             SocketAddr::V6(_) => TcpSocket::new_v6()?,
@@ -55,28 +53,7 @@ impl Listener {
         #[cfg(unix)]
         socket.set_reuseport(reuse_port)?;
         socket.bind(address)?;
-        Ok(Self {
-            address: socket.local_addr()?,
-            first: socket.listen(BACKLOG)?,
-            second: None,
-        })
-    }
-
-    fn on_both_loopbacks(ipv4: SocketAddr, reuse_port: bool) -> io::Result<Self> {
-        let mut attempts = if ipv4.port() == 0 { PORT_ATTEMPTS } else { 1 };
-        loop {
-            attempts -= 1;
-            let mut listener = Self::on(ipv4, reuse_port)?;
-            let ipv6 = SocketAddr::from((Ipv6Addr::LOCALHOST, listener.address.port()));
-            match Self::on(ipv6, reuse_port) {
-                Ok(second) => listener.second = Some(second.first),
-                // Any other error says that this machine has no IPv6.
-                Err(error) if error.kind() != io::ErrorKind::AddrInUse => {}
-                Err(_) if attempts > 0 => continue,
-                Err(_) => warn!("another program has {ipv6}, and gets those who connect by IPv6"),
-            }
-            return Ok(listener);
-        }
+        Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
     }
 
     /// Ignores every new SYN, so that the queue can be emptied before closing resets what is in it.
@@ -113,4 +90,34 @@ impl Listener {
             accepted = net::accept(second) => accepted,
         }
     }
+}
+
+/// The sockets of a [`Listener`], of any kind, and the first one's address. `bind` makes one, and
+/// tells its real address.
+pub async fn bind_with<S>(
+    host: &HostPort,
+    bind: impl Fn(SocketAddr) -> io::Result<(SocketAddr, S)>,
+) -> Result<(SocketAddr, S, Option<S>), Failure> {
+    let bound = host.resolve().await.and_then(|addresses| {
+        let wanted = addresses.into_iter().min_by_key(SocketAddr::is_ipv6);
+        let wanted = wanted.ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let mut attempts = if wanted.port() == 0 { PORT_ATTEMPTS } else { 1 };
+        loop {
+            attempts -= 1;
+            let (address, first) = bind(wanted)?;
+            let ipv6 = SocketAddr::from((Ipv6Addr::LOCALHOST, address.port()));
+            match host.is_localhost().then(|| bind(ipv6)) {
+                None => {}
+                Some(Ok((_, second))) => return Ok((address, first, Some(second))),
+                // Any other error says that this machine has no IPv6.
+                Some(Err(error)) if error.kind() != io::ErrorKind::AddrInUse => {}
+                Some(Err(_)) if attempts > 0 => continue,
+                Some(Err(_)) => {
+                    warn!("another program has {ipv6}, and gets those who connect by IPv6")
+                }
+            }
+            return Ok((address, first, None));
+        }
+    });
+    bound.map_err(|error| Failure::of_listener(host, &error))
 }

@@ -3,7 +3,7 @@
 pub mod capacity;
 pub mod clock;
 pub mod console;
-mod eyeballs;
+pub mod eyeballs;
 pub mod failure;
 pub mod gate;
 mod key_log;

@@ -101,7 +101,7 @@ impl HostPort {
         self.host.to_str().eq_ignore_ascii_case("localhost")
     }
 
-    pub(crate) async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+    pub async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
         if let Some(zone) = &self.zone {
             // The system's resolver turns an interface's name into its number.
             let found = lookup_host((format!("{}%{zone}", self.host.to_str()), self.port)).await;
@@ -165,7 +165,7 @@ fn tune(socket: &TcpStream) {
     let _ = SockRef::from(socket).set_tcp_notsent_lowat(MAX_UNSENT);
 }
 
-pub(crate) fn connect_timed_out(_: Elapsed) -> io::Error {
+pub fn connect_timed_out(_: Elapsed) -> io::Error {
     io::Error::new(io::ErrorKind::TimedOut, "connecting timed out")
 }
 
@@ -177,7 +177,7 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 }
 
 /// A socket for both families shows an IPv4 address as `::ffff:a.b.c.d`.
-pub(crate) fn unmapped(mut address: SocketAddr) -> SocketAddr {
+pub fn unmapped(mut address: SocketAddr) -> SocketAddr {
     address.set_ip(address.ip().to_canonical());
     address
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use kemtls_core::{Connection, OfferStatus, PeerIdentity, Summary};
+use kemtls_core::{OfferStatus, PeerIdentity, Summary};
 use serde::Serialize;
 
 use crate::shared::console;
@@ -12,10 +12,18 @@ use crate::shared::failure::{Failure, protocol_error};
 use crate::shared::spool::{Kind, Spool};
 
 /// Does nothing without the flag.
-pub struct Reporter(Option<Arc<Spool>>);
+pub struct Reporter(Option<Arc<Spool>>, Transport);
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Tcp,
+    Quic,
+}
 
 #[derive(Serialize)]
 struct Line<'a> {
+    transport: Transport,
     mode: Option<&'static str>,
     client_authenticated: bool,
     group: Option<&'static str>,
@@ -34,13 +42,14 @@ struct Line<'a> {
 }
 
 impl Reporter {
-    pub fn open(path: Option<&Path>) -> Result<Self, Failure> {
+    pub fn open(path: Option<&Path>, transport: Transport) -> Result<Self, Failure> {
         let open = |path| Spool::to_file(Kind::Report, path);
-        path.map(open).transpose().map(Self)
+        Ok(Self(path.map(open).transpose()?, transport))
     }
 
     /// Records how a handshake ended.
-    pub fn record(&self, connection: &Connection, error: Option<&io::Error>) {
+    #[cfg(unix)]
+    pub(crate) fn record(&self, connection: &kemtls_core::Connection, error: Option<&io::Error>) {
         // The peer's verdict on our certificate can arrive together with its Finished.
         let late = connection.error().cloned().map(io::Error::from);
         self.write(
@@ -55,7 +64,7 @@ impl Reporter {
         self.write(&Summary::default(), None, Some(error));
     }
 
-    fn write(&self, summary: &Summary, peer: Option<&PeerIdentity>, error: Option<&io::Error>) {
+    pub fn write(&self, summary: &Summary, peer: Option<&PeerIdentity>, error: Option<&io::Error>) {
         let Some(spool) = &self.0 else {
             return;
         };
@@ -64,6 +73,7 @@ impl Reporter {
             .and_then(protocol_error)
             .and_then(|error| error.alert());
         let line = Line {
+            transport: self.1,
             mode: summary.mode().map(|mode| mode.name()),
             client_authenticated: summary.client_algorithm().is_some(),
             group: summary.group().map(|group| group.name()),
@@ -87,8 +97,7 @@ impl Reporter {
 }
 
 /// One line for people: the mode, the group, and how each side authenticated.
-pub fn describe(connection: &Connection) -> String {
-    let summary = connection.summary();
+pub fn describe(summary: &Summary) -> String {
     let mut parts = Vec::new();
     parts.extend(summary.mode().map(|mode| mode.to_string()));
     parts.extend(summary.group().map(|group| format!("group {group}")));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use signal_hook::consts::{SIGHUP, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::shared::failure::Failure;
@@ -26,8 +26,27 @@ pub fn flush_on_terminate() -> Result<(), Failure> {
     let mut terminate = watch(SignalKind::terminate())?;
     tokio::spawn(async move {
         terminate.recv().await;
-        spool::flush(spool::SERVER_PATIENCE);
-        let _ = signal_hook::low_level::emulate_default_handler(SIGTERM);
+        die_of(SIGTERM);
     });
     Ok(())
+}
+
+/// In place of [`flush_on_terminate`]: the same for SIGINT too, and only after `farewell`.
+pub fn before_dying(farewell: impl Future<Output = ()> + Send + 'static) -> Result<(), Failure> {
+    let mut terminate = watch(SignalKind::terminate())?;
+    let mut interrupt = watch(SignalKind::interrupt())?;
+    tokio::spawn(async move {
+        let number = tokio::select! {
+            _ = terminate.recv() => SIGTERM,
+            _ = interrupt.recv() => SIGINT,
+        };
+        farewell.await;
+        die_of(number);
+    });
+    Ok(())
+}
+
+fn die_of(number: i32) {
+    spool::flush(spool::SERVER_PATIENCE);
+    let _ = signal_hook::low_level::emulate_default_handler(number);
 }

@@ -17,7 +17,7 @@ use super::status;
 use crate::shared::capacity;
 use crate::shared::failure::Failure;
 use crate::shared::gate::Limits;
-use crate::shared::report::Reporter;
+use crate::shared::report::{Reporter, Transport};
 use crate::shared::settings::FileSet;
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -107,7 +107,7 @@ impl End {
             }
         };
         Ok(Self {
-            reporter: Reporter::open(common.report.as_deref())?,
+            reporter: Reporter::open(common.report.as_deref(), Transport::Tcp)?,
             settings,
             files,
             role,

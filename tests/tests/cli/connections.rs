@@ -33,6 +33,7 @@ fn both_sides_report_the_handshake() {
         (&theirs, &report, json!(["client.example"])),
     ] {
         let expected = json!({
+            "transport": "tcp",
             "mode": "kemtls", "client_authenticated": true, "group": "X25519MLKEM768",
             "cipher_suite": "TLS_AES_128_GCM_SHA256", "server_auth": "ML-KEM-768", "client_auth": "ML-KEM-768",
             "early_data": false, "hello_retry": false, "backend": kem_suite::mlkem_backend().unwrap(),

@@ -8,6 +8,7 @@ mod fleet;
 mod go;
 mod manual;
 mod openssl;
+mod quic;
 mod shortcuts;
 mod stale;
 mod ticket_keys;

@@ -53,6 +53,12 @@ fn the_page_on_the_command_works() {
 }
 
 #[test]
+fn the_page_on_quic_works() {
+    let printed = run_commands(include_str!("../../../docs/quic.md"));
+    assert!(printed.ends_with("first\nhello\n"), "{printed}");
+}
+
+#[test]
 fn the_page_on_troubleshooting_works() {
     let printed = run_commands(include_str!("../../../docs/troubleshooting.md"));
     assert!(printed.contains("localhost") && printed.ends_with("hello\n"));
