@@ -96,6 +96,7 @@ fn entries(results: &Results) -> Vec<Entry> {
         "connections_per_second.avx2",
         "connections_per_second.portable",
         "bulk_mb_per_s",
+        "quic_bulk_mb_per_s",
         "server_memory.idle_heap",
         "client_memory.idle_heap",
     ];
@@ -104,7 +105,7 @@ fn entries(results: &Results) -> Vec<Entry> {
             "sizes",
             &results.sizes,
             |row| row.scenario.to_string(),
-            &["wire_bytes", "round_trips"],
+            &["wire_bytes", "round_trips", "quic_round_trips_to_response"],
         ),
         part(
             "kem",

@@ -9,12 +9,15 @@ use serde::{Deserialize, Serialize};
 use crate::lab::endpoint::Endpoint;
 use crate::lab::in_memory::{Meter, Wires};
 use crate::lab::name::Name;
-use crate::lab::ours::Ours;
+use crate::lab::ours::{Ours, OursInQuic};
 use crate::lab::pki::Pki;
 use crate::lab::plan::{Plan, PlanArgs};
+use crate::lab::quic::in_memory::{self, Opening};
+use crate::lab::quic::{LEAST_MTU, Settings};
 use crate::lab::scenario::Scenario;
 use crate::lab::sweep::{HEADERS, MAX_MTU, SweepArgs, between};
-use crate::lab::{catalog, count_cell, published};
+use crate::lab::{catalog, cell, count_cell, published, rounded};
+use crate::network;
 use crate::output::{self, Align};
 
 /// The names of [`Object`]s, by their job.
@@ -28,11 +31,15 @@ pub(crate) const SIGNATURES: &[&str] = &["signature on the leaf", "signature on 
 /// Each row is one handshake with a freshly issued chain. "auth" is the handshake signatures or
 /// the ciphertexts to long-term keys, "PK sum" all keys, ciphertexts and signatures, and "wire" the
 /// handshake's TCP payload, without tickets that follow it. Round trips are those before the client can send its request, without TCP's.
+///
+/// Until a QUIC server knows that the client's address is real, it may send three times what it has
+/// received. That is "QUIC limit", and "QUIC flight" is what it has to send by then. QUIC's round
+/// trips are those to the response.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  \
     kemtls-bench sizes --mode tls13,kemtls --group MLKEM512 --leaf ML-DSA-44,ML-KEM-512 --ca ML-DSA-44")]
 pub(crate) struct Args {
-    /// TCP's initial window, in segments [default: 10]
+    /// The initial window, in TCP's segments or QUIC's datagrams [default: 10]
     #[arg(long, value_name = "N", value_parser = between(1u16, 1000))]
     initial_window: Option<u16>,
     /// The size of the largest IP packet [default: 1500]
@@ -63,10 +70,15 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 pub(crate) fn rows(plans: &[Plan], usual: &SweepArgs) -> Result<Vec<Row>> {
     let mut pki = Pki::default();
     let measure = |plan: &Plan| {
-        let scenario = &plan.scenario;
+        let (scenario, packets) = (&plan.scenario, plan.sweep.clone().or(usual).packets());
         let stack = Ours::new(scenario, &mut pki)?;
-        let row = Row::measure(scenario, &stack, plan.sweep.clone().or(usual).packets());
-        row.with_context(|| format!("the handshake of {scenario} failed"))
+        let row = Row::measure(scenario, &stack, packets);
+        let row = row.with_context(|| format!("the handshake of {scenario} failed"))?;
+        let quic = InQuic::measure(scenario, &mut pki, packets).unwrap_or_else(|why| {
+            network::warn(&[format!("{scenario} has no figures for QUIC: {why:#}")]);
+            InQuic::default()
+        });
+        Ok(Row { quic, ..row })
     };
     plans.iter().map(measure).collect()
 }
@@ -92,8 +104,40 @@ pub(crate) struct Row {
     round_trips_to_authentication: usize,
     /// Until the client can have data from a server that speaks first.
     round_trips_to_greeting: usize,
+    #[serde(flatten)]
+    quic: InQuic,
     pub(crate) objects: Vec<Object>,
     flights: Vec<Flight>,
+}
+
+/// The same handshake in QUIC, in bytes of UDP payload. It is all null if that cannot run.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct InQuic {
+    /// Three times what the client sends before its address is known (RFC 9000, section 8.1).
+    amplification_limit: Option<usize>,
+    /// What the server has to send by then.
+    quic_server_flight_bytes: Option<usize>,
+    exceeds_amplification_limit: Option<bool>,
+    quic_round_trips_to_response: Option<f64>,
+}
+
+impl InQuic {
+    fn measure(scenario: &Scenario, pki: &mut Pki, (window, mtu): (u16, u16)) -> Result<Self> {
+        if mtu < LEAST_MTU {
+            return Ok(Self::default());
+        }
+        let stack = OursInQuic::new(scenario, pki, None)?;
+        let settings = Settings::new(window.into(), mtu, "cubic")?;
+        let trips = in_memory::round_trips(&stack, &settings, scenario.early_data)?;
+        let opening = Opening::measure(&stack, scenario.early_data)?;
+        let limit = 3 * opening.from_client;
+        Ok(Self {
+            amplification_limit: Some(limit),
+            quic_server_flight_bytes: Some(opening.from_server),
+            exceeds_amplification_limit: Some(opening.from_server > limit),
+            quic_round_trips_to_response: Some(rounded(trips, 1)),
+        })
+    }
 }
 
 /// One key, ciphertext or signature.
@@ -151,6 +195,7 @@ impl Row {
             round_trips: reached(log.request.map(|n| if scenario.early_data { 0 } else { n }))?,
             round_trips_to_authentication: reached(log.authentication)?,
             round_trips_to_greeting: reached(log.greeting)?,
+            quic: InQuic::default(),
             objects,
             flights: log.flights,
         })
@@ -259,6 +304,10 @@ impl output::Row for Row {
         ("segments", Align::Right),
         ("over window", Align::Left),
         ("round trips", Align::Right),
+        ("QUIC flight", Align::Right),
+        ("QUIC limit", Align::Right),
+        ("over limit", Align::Left),
+        ("QUIC round trips", Align::Right),
     ];
 
     fn cells(&self) -> Vec<String> {
@@ -277,14 +326,20 @@ impl output::Row for Row {
             (self.ticket_bytes > 0).then_some(self.ticket_bytes),
             Some(self.segments),
         ];
-        let over = if self.exceeds_initial_window {
-            "yes"
-        } else {
-            "no"
-        };
+        let word = |is_so| if is_so { "yes" } else { "no" }.to_owned();
+        let quic = &self.quic;
         let mut cells = self.scenario.cells();
         cells.extend(numbers.map(count_cell));
-        cells.extend([over.to_owned(), self.round_trips.to_string()]);
+        cells.extend([
+            word(self.exceeds_initial_window),
+            self.round_trips.to_string(),
+            count_cell(quic.quic_server_flight_bytes),
+            count_cell(quic.amplification_limit),
+            quic.exceeds_amplification_limit
+                .map(word)
+                .unwrap_or_default(),
+            cell(quic.quic_round_trips_to_response, 1),
+        ]);
         cells
     }
 }

@@ -5,8 +5,9 @@ use kem_certs::Credential;
 use serde::{Deserialize, Serialize};
 
 use crate::lab::endpoint::Stack;
-use crate::lab::ours::Ours;
+use crate::lab::ours::{Ours, OursInQuic};
 use crate::lab::pki::Pki;
+use crate::lab::quic::QuicStack;
 use crate::lab::scenario::Scenario;
 use crate::lab::stock::{self, Stock};
 
@@ -80,15 +81,29 @@ impl Entrant {
     }
 
     pub(super) fn stack(&self, pki: &mut Pki) -> Result<Box<dyn Stack>> {
+        Ok(match self.stock(pki)? {
+            Some(stock) => Box::new(stock),
+            None => Box::new(Ours::new(&self.scenario, pki)?),
+        })
+    }
+
+    pub(super) fn quic_stack(&self, pki: &mut Pki) -> Result<Box<dyn QuicStack>> {
+        Ok(match self.stock(pki)? {
+            Some(stock) => Box::new(stock),
+            None => Box::new(OursInQuic::new(&self.scenario, pki, None)?),
+        })
+    }
+
+    /// `None` for ours.
+    fn stock(&self, pki: &mut Pki) -> Result<Option<Stock>> {
         let scenario = &self.scenario;
         let provider = match self.implementation {
-            Implementation::Ours => return Ok(Box::new(Ours::new(scenario, pki)?)),
+            Implementation::Ours => return Ok(None),
             Implementation::Rustls => stock::default_provider(scenario),
             Implementation::RustlsKemSuite => stock::kem_suite_provider(scenario),
         };
-        let stack = Stock::new(scenario, provider.context("rustls lacks it")?, pki);
-        let stack = stack.with_context(|| format!("cannot set up rustls for {scenario}"))?;
-        Ok(Box::new(stack))
+        let stock = Stock::new(scenario, provider.context("rustls lacks it")?, pki);
+        (stock.map(Some)).with_context(|| format!("cannot set up rustls for {scenario}"))
     }
 
     /// The cells of the scenario, then the implementation.

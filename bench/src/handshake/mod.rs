@@ -56,7 +56,7 @@ pub(crate) struct Args {
 pub(crate) enum Part {
     /// CPU time of a handshake in memory
     Cpu,
-    /// Throughput of application data
+    /// Throughput of application data, in TLS records and in QUIC
     Bulk,
     /// Heap and stack
     Memory,
@@ -109,6 +109,10 @@ pub(crate) struct Row {
     bulk_mb_per_s: Option<f64>,
     bulk_mb_per_s_low: Option<f64>,
     bulk_mb_per_s_high: Option<f64>,
+    /// The same under quinn.
+    quic_bulk_mb_per_s: Option<f64>,
+    quic_bulk_mb_per_s_low: Option<f64>,
+    quic_bulk_mb_per_s_high: Option<f64>,
     server_memory: Option<memory::Footprint>,
     client_memory: Option<memory::Footprint>,
     #[serde(flatten)]
@@ -143,6 +147,9 @@ impl Run {
             bulk_mb_per_s: None,
             bulk_mb_per_s_low: None,
             bulk_mb_per_s_high: None,
+            quic_bulk_mb_per_s: None,
+            quic_bulk_mb_per_s_low: None,
+            quic_bulk_mb_per_s_high: None,
             server_memory: None,
             client_memory: None,
             failures: Failures::default(),
@@ -194,10 +201,13 @@ impl Run {
             .iter_mut()
             .zip(bulk::measure(&entrants, budget, &mut self.pki)?)
         {
-            let rate = result.inspect_err(|why| row.failures.record(why)).ok();
-            row.bulk_mb_per_s = rate.map(|rate| rate.value);
-            row.bulk_mb_per_s_low = rate.and_then(|rate| rate.low);
-            row.bulk_mb_per_s_high = rate.and_then(|rate| rate.high);
+            let Ok([tls, quic]) = result.inspect_err(|why| row.failures.record(why)) else {
+                continue;
+            };
+            row.bulk_mb_per_s = Some(tls.value);
+            (row.bulk_mb_per_s_low, row.bulk_mb_per_s_high) = (tls.low, tls.high);
+            row.quic_bulk_mb_per_s = Some(quic.value);
+            (row.quic_bulk_mb_per_s_low, row.quic_bulk_mb_per_s_high) = (quic.low, quic.high);
         }
         Ok(())
     }

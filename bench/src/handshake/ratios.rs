@@ -36,6 +36,7 @@ const SERVER_PUBLIC_KEY: Figure = ("server public-key time", "server_public_key_
     of_side(&row.cpu.public_key_turns_us, Side::Server)
 });
 const BULK: Figure = ("throughput", "bulk_mb_per_s", |_| Vec::new());
+const QUIC_BULK: Figure = ("QUIC throughput", "quic_bulk_mb_per_s", |_| Vec::new());
 // The heap is counted exactly, while the resident size is an estimate.
 const IDLE_SERVER: Figure = ("idle server heap", "server_memory.idle_heap", |_| {
     Vec::new()
@@ -107,7 +108,7 @@ pub(super) fn all(rows: &[Row]) -> Vec<Ratio> {
     let on_each_side = |(of, against)| [SERVER, CLIENT].map(|side| (side, of, against, None));
     let mut comparisons = Vec::from_iter(distinct(pairs).into_iter().flat_map(on_each_side));
     let beside_rustls = |figure| (figure, ours(Kemtls), by(Rustls, signed), None);
-    comparisons.extend([BULK, IDLE_SERVER, IDLE_CLIENT].map(beside_rustls));
+    comparisons.extend([BULK, QUIC_BULK, IDLE_SERVER, IDLE_CLIENT].map(beside_rustls));
     comparisons.push((
         SERVER_PUBLIC_KEY,
         by(Ours, LEVEL_1.short(Kemtls)),

@@ -91,6 +91,7 @@ view!(MemoryRow, |row|
 
 view!(BulkRow, |row|
     "MB/s": Figures::of(row).cell("bulk_mb_per_s", 0),
+    "QUIC MB/s": Figures::of(row).cell("quic_bulk_mb_per_s", 0),
     "idle server: heap bytes": count_cell(row.server_memory.map(|m| m.idle_heap)),
     "resident": count_cell(row.server_memory.and_then(|m| m.idle_resident)),
     "idle client: heap bytes": count_cell(row.client_memory.map(|m| m.idle_heap)),

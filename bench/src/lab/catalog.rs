@@ -158,3 +158,12 @@ pub(crate) fn network() -> Vec<Scenario> {
         LEVEL_3.long(Kemtls),
     ]
 }
+
+/// The defaults on each side of QUIC's amplification limit, and the signed handshakes that fit it.
+pub(crate) fn transports() -> Vec<Scenario> {
+    let mut scenarios = vec![WEB.short(Tls13)];
+    scenarios.extend([Tls13, Tls13Cached, Kemtls, KemtlsPdk].map(|mode| HYBRID.short(mode)));
+    scenarios.extend([Tls13, Kemtls].map(|mode| HYBRID.long(mode)));
+    scenarios.extend([Tls13, Kemtls].map(|mode| HYBRID.short(mode).mutual()));
+    scenarios
+}

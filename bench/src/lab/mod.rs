@@ -13,6 +13,7 @@ pub(crate) mod pki;
 pub(crate) mod plan;
 pub(crate) mod progress;
 pub(crate) mod published;
+pub(crate) mod quic;
 pub(crate) mod scenario;
 pub(crate) mod scenario_file;
 pub(crate) mod stock;

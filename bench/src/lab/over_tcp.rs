@@ -47,6 +47,11 @@ pub(crate) fn note_finished(side: Side, event: &Event<'_>) {
     }
 }
 
+/// When this thread's end got its peer's `Finished`, if it was watched.
+pub(super) fn finished_at() -> Option<Instant> {
+    FINISHED_AT.take()
+}
+
 /// Whether an end only ran out of time.
 pub(crate) fn is_timeout(error: &anyhow::Error) -> bool {
     let kind = error.downcast_ref().map(io::Error::kind);
@@ -171,7 +176,7 @@ impl<'a> Driver<'a> {
             return Err(error);
         }
         if self.reached.confirmed.is_none() && self.end.is_confirmed() {
-            self.reached.confirmed = Some(FINISHED_AT.take().unwrap_or_else(Instant::now));
+            self.reached.confirmed = Some(finished_at().unwrap_or_else(Instant::now));
         }
         Ok(())
     }
@@ -211,6 +216,6 @@ impl<'a> Driver<'a> {
 }
 
 /// Enough repeats that any record of `len` bytes of them is a slice of it.
-fn repeated(pattern: &[u8], len: usize) -> Vec<u8> {
+pub(super) fn repeated(pattern: &[u8], len: usize) -> Vec<u8> {
     pattern.repeat(len.min(RECORD).div_ceil(pattern.len()) + 1)
 }

@@ -8,6 +8,7 @@ use kem_certs::Credential;
 use kem_certs::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer, ServerName};
 use kem_suite::{Group, SignatureAlgorithm};
 use kemtls_core::Side;
+use quinn_proto::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
@@ -20,6 +21,7 @@ use rustls::{
 use super::endpoint::{Endpoint, Stack};
 use super::name::Name;
 use super::pki::{Material, Pki};
+use super::quic::{ALPN, Handshake, QuicStack};
 use super::scenario::{Mode, Scenario};
 
 /// rustls's aws-lc-rs provider, if it has the scenario's algorithms.
@@ -138,6 +140,50 @@ impl Stack for Stock {
             Side::Server => ServerConnection::new(self.server.clone())?.into(),
         };
         Ok(Box::new(End(connection, self.asked)))
+    }
+}
+
+impl QuicStack for Stock {
+    fn server_name(&self) -> String {
+        self.server_name.to_str().into_owned()
+    }
+
+    fn client(&self) -> Result<(quinn_proto::ClientConfig, Box<dyn Handshake>)> {
+        let mut config = ClientConfig::clone(&self.client);
+        config.alpn_protocols = vec![ALPN.into()];
+        let crypto = Arc::new(QuicClientConfig::try_from(config)?);
+        Ok((quinn_proto::ClientConfig::new(crypto), Box::new(InQuic)))
+    }
+
+    fn server(&self) -> Result<(quinn_proto::ServerConfig, Box<dyn Handshake>)> {
+        let mut config = ServerConfig::clone(&self.server);
+        config.alpn_protocols = vec![ALPN.into()];
+        let crypto = Arc::new(QuicServerConfig::try_from(config)?);
+        Ok((
+            quinn_proto::ServerConfig::with_crypto(crypto),
+            Box::new(InQuic),
+        ))
+    }
+}
+
+/// quinn hides the rest of rustls's state, but the configurations allow only one kind of handshake.
+struct InQuic;
+
+impl Handshake for InQuic {
+    fn can_write(&self, connection: &quinn_proto::Connection) -> bool {
+        self.is_confirmed(connection)
+    }
+
+    fn is_confirmed(&self, connection: &quinn_proto::Connection) -> bool {
+        !connection.is_handshaking()
+    }
+
+    fn check_outcome(&self, connection: &quinn_proto::Connection) -> Result<()> {
+        ensure!(
+            self.is_confirmed(connection),
+            "the handshake did not complete"
+        );
+        Ok(())
     }
 }
 

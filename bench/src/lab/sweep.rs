@@ -4,10 +4,12 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::endpoint::RESPONSE;
 use super::flags::{List, items, list};
+use super::quic::LEAST_MTU;
 
 /// The largest packet, with its IP and TCP headers.
 pub(crate) const MTU: u16 = 1500;
@@ -22,6 +24,9 @@ const USUAL_PATHS: [(f64, f64); 2] = [(31.1, 1000.0), (195.6, 10.0)];
 #[derive(clap::Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Conditions (lists give every combination)")]
 pub(crate) struct SweepArgs {
+    /// What carries the handshake: tcp, quic or both [default: tcp]
+    #[arg(long, value_name = "LIST", value_parser = list(transport_named))]
+    transport: Option<List<Transport>>,
     /// Round-trip times [default: 31.1 at 1000 Mbit/s and 195.6 at 10, as published]
     #[arg(long, value_name = "MS", value_parser = list(between(0.0, 5000.0)))]
     rtt: Option<List<f64>>,
@@ -37,7 +42,7 @@ pub(crate) struct SweepArgs {
     /// Mean lengths of a run of lost packets [default: losses are independent]
     #[arg(long, value_name = "PACKETS", value_parser = list(between(1.0, 100.0)))]
     burst: Option<List<f64>>,
-    /// TCP's initial windows, in segments (packet link only) [default: 10]
+    /// Initial windows, in TCP's segments or QUIC's datagrams (packet link only) [default: 10]
     #[arg(long, value_name = "N", value_parser = list(between(1u16, 1000)))]
     initial_window: Option<List<u16>>,
     /// Sizes of the largest IP packet [default: 1500]
@@ -61,6 +66,18 @@ pub(crate) fn between<T: FromStr + PartialOrd + Display + Copy>(
     }
 }
 
+fn transport_named(name: &str) -> Result<Transport, String> {
+    Transport::from_str(name, true).map_err(|_| "the transports are tcp and quic".to_owned())
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Transport {
+    #[default]
+    Tcp,
+    Quic,
+}
+
 /// What a link does to a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Shape {
@@ -80,6 +97,8 @@ pub(crate) struct Shape {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Conditions {
+    #[serde(default)]
+    pub(crate) transport: Transport,
     #[serde(flatten)]
     pub(crate) shape: Shape,
     #[serde(default = "usual_response")]
@@ -117,6 +136,7 @@ impl Conditions {
         let window = shape.initial_window.filter(|&n| n != INITIAL_WINDOW);
         let size = self.response_bytes;
         let words = [
+            (self.transport == Transport::Quic).then(|| "QUIC".to_owned()),
             shape.uplink_mbps.map(|rate| format!("{rate} Mbit/s up")),
             shape.burst.map(|length| format!("bursts of {length}")),
             window.map(|segments| format!("window {segments}")),
@@ -152,6 +172,16 @@ impl SweepArgs {
         }
     }
 
+    /// One lossless path at the usual rate, over each transport.
+    pub(crate) fn of_transports(rtt_ms: f64) -> Self {
+        Self {
+            transport: Some(List(Transport::value_variants().to_vec())),
+            rtt: Some(List(vec![rtt_ms])),
+            loss: Some(List(vec![0.0])),
+            ..Self::default()
+        }
+    }
+
     /// The first initial window and MTU.
     pub(crate) fn packets(&self) -> (u16, u16) {
         let first = |list, usual| items(list).first().copied().unwrap_or(usual);
@@ -165,6 +195,7 @@ impl SweepArgs {
     pub(crate) fn or(self, other: &Self) -> Self {
         let other = other.clone();
         Self {
+            transport: self.transport.or(other.transport),
             rtt: self.rtt.or(other.rtt),
             bandwidth: self.bandwidth.or(other.bandwidth),
             uplink: self.uplink.or(other.uplink),
@@ -199,6 +230,7 @@ impl SweepArgs {
         let is_usual = self.rtt.is_none() && self.bandwidth.is_none();
         let paths = &USUAL_PATHS[..if is_usual { 2 } else { 1 }];
         let mut all = Vec::from_iter(paths.iter().map(|&(rtt, bandwidth)| Conditions {
+            transport: Transport::Tcp,
             shape: Shape {
                 initial_window: window,
                 ..Shape::new(rtt, bandwidth)
@@ -206,6 +238,7 @@ impl SweepArgs {
             response_bytes: usual_response(),
             server_first: self.server_first,
         }));
+        vary(&mut all, &self.transport, |c, kind| c.transport = kind)?;
         vary(&mut all, &self.rtt, |c, rtt| c.shape.rtt_ms = rtt)?;
         vary(&mut all, &self.bandwidth, |c, r| c.shape.bandwidth_mbps = r)?;
         vary(&mut all, &self.uplink, |c, r| c.shape.uplink_mbps = Some(r))?;
@@ -216,6 +249,11 @@ impl SweepArgs {
         vary(&mut all, &self.response_bytes, |c, n| c.response_bytes = n)?;
         vary(&mut all, &self.burst, |c, run| c.shape.burst = Some(run))?;
         vary(&mut all, &self.loss, |c, loss| c.shape.loss_percent = loss)?;
+        let fits = |c: &Conditions| c.transport == Transport::Tcp || c.shape.mtu >= LEAST_MTU;
+        ensure!(
+            all.iter().all(fits),
+            "QUIC needs an --mtu of {LEAST_MTU} or more"
+        );
         Ok(all)
     }
 

@@ -8,23 +8,26 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use kemtls_core::KeyLog;
 
-use super::sample::{Case, Sample};
+use super::sample::{Case, Ends, Sample};
 use super::{Link, Row, row};
 use crate::lab::flags::distinct;
 use crate::lab::in_memory::{Unmetered, Wires};
 use crate::lab::models::pace;
-use crate::lab::ours::Ours;
+use crate::lab::ours::{Ours, OursInQuic};
 use crate::lab::over_tcp;
 use crate::lab::pki::Pki;
 use crate::lab::progress::Progress;
+use crate::lab::quic::Settings;
 use crate::lab::scenario::Scenario;
-use crate::lab::sweep::{Conditions, Shape};
+use crate::lab::sweep::{Conditions, INITIAL_WINDOW, Shape, Transport};
 use crate::sizes;
 
 /// About what a connection's threads, sockets and packets cost, beside its handshake.
 const OVERHEAD: Duration = Duration::from_micros(500);
 /// About what a kilobyte of response costs.
 const PER_KILOBYTE: Duration = Duration::from_micros(20);
+/// QUIC makes and protects each packet by itself, and so costs about this many times as much.
+const QUIC_OVERHEAD: u32 = 2;
 /// Connections start so far apart that their work takes about this share of one core.
 const LOAD: f64 = 0.2;
 
@@ -58,7 +61,7 @@ impl Grid {
         interrupted: &AtomicBool,
         mut on_more: impl FnMut(&[Row]) -> Result<()>,
     ) -> Result<()> {
-        let mut stages = self.stages()?;
+        let mut stages = self.stages(link)?;
         let all = Vec::from_iter(self.sweeps.iter().map(|(scenario, _)| *scenario));
         let pairs = all.iter().zip(Scenario::baselines(&all));
         let pairs = Vec::from_iter(pairs.filter_map(|(own, other)| Some((*own, all[other?]))));
@@ -117,7 +120,7 @@ impl Grid {
         Ok(())
     }
 
-    fn stages(&self) -> Result<Vec<Stage>> {
+    fn stages(&self, link: &Link) -> Result<Vec<Stage>> {
         const RUNS: u32 = 4;
         let (mut pki, mut wires) = (Pki::default(), Wires::new());
         let mut stages: Vec<Stage> = Vec::new();
@@ -133,13 +136,24 @@ impl Grid {
                 None => stack,
             };
             let stack = Arc::new(stack.watched(over_tcp::note_finished));
+            let has_quic = sweep.iter().any(|each| each.transport == Transport::Quic);
+            let in_quic =
+                has_quic.then(|| OursInQuic::new(scenario, &mut pki, self.key_log.clone()));
+            let in_quic = in_quic.transpose()?;
+            let in_quic = in_quic.map(|stack| Arc::new(stack.watched(over_tcp::note_finished)));
             let wire_bytes = size.ok().map(|size| size.wire_bytes);
             for (number, &conditions) in sweep.iter().enumerate() {
                 let usual = usual_timeout(&conditions, wire_bytes.unwrap_or(0), work + modelled);
+                let ends = match (conditions.transport, &in_quic) {
+                    (Transport::Quic, Some(stack)) => {
+                        Ends::Quic(stack.clone(), quic_settings(conditions.shape, link)?)
+                    }
+                    _ => Ends::Tcp(stack.clone()),
+                };
                 let case = Case {
                     scenario: *scenario,
                     conditions,
-                    stack: stack.clone(),
+                    ends,
                     wire_bytes,
                     timeout: self.timeout.unwrap_or(usual),
                 };
@@ -150,7 +164,11 @@ impl Grid {
                         left: 0,
                     });
                 }
-                let cost = work + OVERHEAD + PER_KILOBYTE * (conditions.response_bytes / 1000);
+                let carrying = OVERHEAD + PER_KILOBYTE * (conditions.response_bytes / 1000);
+                let cost = match conditions.transport {
+                    Transport::Tcp => work + carrying,
+                    Transport::Quic => work + QUIC_OVERHEAD * carrying,
+                };
                 stages[number].cases.push((case, cost.div_f64(LOAD)));
                 stages[number].outcomes.push(Vec::new());
                 stages[number].left += self.samples;
@@ -164,6 +182,12 @@ impl Grid {
         let base = fastrand::Rng::with_seed(self.seed).u64(..);
         fastrand::Rng::with_seed(base ^ sample as u64).u64(..)
     }
+}
+
+fn quic_settings(shape: Shape, link: &Link) -> Result<Settings> {
+    let window = shape.initial_window.unwrap_or(INITIAL_WINDOW);
+    let congestion = link.congestion.as_deref().unwrap_or("cubic");
+    Settings::new(window.into(), shape.mtu, congestion)
 }
 
 /// 30 seconds, and five times what the connection takes if nothing is lost or sent twice.

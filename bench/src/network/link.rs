@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::{self, ErrorKind};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
@@ -11,12 +11,13 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use socket2::SockRef;
 
+use crate::lab::quic::over_udp::Port;
 use crate::lab::sweep::Shape;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LinkKind {
-    /// The kernel's TCP between two network namespaces
+    /// The kernel's TCP or UDP between two network namespaces
     Packet,
     /// A relay on loopback, with delay and bandwidth only
     Stream,
@@ -36,6 +37,9 @@ pub(super) trait Medium: Send + Sync {
     /// Prepares one connection: where its server listens, and how its client gets there.
     fn route(&self, shape: Shape, seed: u64) -> Result<(TcpListener, Box<dyn Route + '_>)>;
 
+    /// Prepares one QUIC connection.
+    fn path(&self, shape: Shape, seed: u64) -> Result<Path<'_>>;
+
     /// The rate at which `count` packets of `len` bytes arrive, headers included, in Mbit/s.
     fn measure_rate(&self, mbps: f64, len: u16, count: usize) -> Result<f64>;
 
@@ -50,6 +54,15 @@ pub(super) trait Route: Sync {
     /// Takes as long as TCP's handshake does on this link.
     fn connect(&self, timeout: Duration) -> Result<TcpStream>;
     fn traffic(&self) -> Traffic;
+}
+
+/// The way that one connection's datagrams take. It carries them while `traffic` lives.
+pub(super) struct Path<'a> {
+    /// The client's and the server's.
+    pub(super) ports: [Box<dyn Port>; 2],
+    /// Unless its datagrams stay in this process.
+    pub(super) client: Option<SocketAddr>,
+    pub(super) traffic: Box<dyn Fn() -> Traffic + 'a>,
 }
 
 /// What a link did for one connection.

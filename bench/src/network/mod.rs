@@ -31,13 +31,14 @@ pub(crate) const MOST_ROWS: usize = 5000;
 
 /// Measure the time to the request, the response and authentication over an emulated link
 ///
-/// Times run from the start of TCP's handshake. Brackets hold 95% confidence intervals. Every
+/// Times run from the client's first packet. Brackets hold 95% confidence intervals. Every
 /// connection has a link of its own, so those that run side by side do not queue behind each
 /// other. One that stalls counts as slower than the timeout. A handshake that fails or ends in another mode is counted, never timed, and makes the
 /// command fail. Ctrl-C prints the rows that are finished.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kemtls-bench network --loss 0\n  \
     kemtls-bench network --mode tls13,kemtls --rtt 80 --bandwidth 5 --loss 0,3\n  \
+    kemtls-bench network --mode tls13,kemtls --omit-intermediate --rtt 100 --transport tcp,quic\n  \
     kemtls-bench network --calibrate")]
 pub(crate) struct Args {
     /// Take few samples at fewer loss rates
@@ -73,7 +74,7 @@ pub(crate) struct LinkArgs {
     /// When a connection is given up [default: 30s and five times what it should take]
     #[arg(long, value_name = "T", value_parser = timeout)]
     timeout: Option<Duration>,
-    /// TCP's congestion control (packet link only) [default: cubic]
+    /// The congestion control; QUIC has cubic, reno and bbr (packet link only) [default: cubic]
     #[arg(long, value_name = "NAME")]
     congestion: Option<String>,
     /// The most connections at once [default: 256; on the stream link: 100]
@@ -177,13 +178,22 @@ impl LinkArgs {
         quick: bool,
     ) -> Result<Grid> {
         let losses = [0.0, 1.0, 3.0, 5.0, 10.0];
+        let compares_transports = *usual == SweepArgs::default();
         let usual = match chosen.is_none() && link.kind() == LinkKind::Packet {
             true => usual
                 .clone()
                 .or_losses(&losses[..if quick { 3 } else { 5 }]),
             false => usual.clone(),
         };
-        let plans = chosen.unwrap_or_else(|| Plan::all(catalog::network()));
+        let plans = chosen.unwrap_or_else(|| {
+            let mut plans = Plan::all(catalog::network());
+            let over_both = catalog::transports().into_iter().map(|scenario| Plan {
+                sweep: SweepArgs::of_transports(100.0),
+                ..scenario.into()
+            });
+            plans.extend(over_both.filter(|_| compares_transports));
+            plans
+        });
         self.grid(&plans, &usual, link, if quick { 40 } else { 200 })
     }
 

@@ -1,8 +1,9 @@
 //! The `stream` link: a relay on loopback that delays and paces bytes.
 //!
 //! It needs no privileges. TCP never sees the delay, so there is no slow start and no loss.
+//! QUIC's datagrams need no socket here, and QUIC does see it.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::{self, sleep};
@@ -11,8 +12,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::lane::Lane;
-use super::link::{self, Medium, Route, Traffic};
+use super::link::{self, Medium, Path, Route, Traffic};
 use crate::lab::over_tcp::PATIENCE;
+use crate::lab::quic::IP_AND_UDP_HEADERS;
+use crate::lab::quic::over_udp::Port;
 use crate::lab::sweep::{HEADERS, Shape};
 
 /// The most segments on their way in one direction.
@@ -30,6 +33,29 @@ impl Medium for Relay {
             traffic: Arc::default(),
         };
         Ok((listener, Box::new(route)))
+    }
+
+    fn path(&self, shape: Shape, seed: u64) -> Result<Path<'_>> {
+        let traffic = Arc::<Mutex<Traffic>>::default();
+        let port = |lane, line, arrivals| -> Box<dyn Port> {
+            Box::new(Delayed {
+                lane,
+                line,
+                arrivals,
+                next: None,
+                traffic: traffic.clone(),
+            })
+        };
+        let [out, back] = shape.lanes(seed);
+        let ((to_server, at_server), (to_client, at_client)) = (mpsc::channel(), mpsc::channel());
+        Ok(Path {
+            ports: [
+                port(out, to_server, at_client),
+                port(back, to_client, at_server),
+            ],
+            client: None,
+            traffic: Box::new(move || *traffic.lock().unwrap_or_else(PoisonError::into_inner)),
+        })
     }
 
     fn measure_rate(&self, mbps: f64, len: u16, count: usize) -> Result<f64> {
@@ -62,6 +88,44 @@ impl Medium for Relay {
 
     fn finish(&self) -> Result<()> {
         Ok(())
+    }
+}
+
+/// Each datagram goes to the peer at once, with the time from which that may read it.
+struct Delayed {
+    lane: Lane,
+    line: mpsc::Sender<(Instant, Vec<u8>)>,
+    arrivals: mpsc::Receiver<(Instant, Vec<u8>)>,
+    next: Option<(Instant, Vec<u8>)>,
+    traffic: Arc<Mutex<Traffic>>,
+}
+
+impl Port for Delayed {
+    fn send(&mut self, datagram: &[u8]) -> io::Result<()> {
+        let len = datagram.len() + usize::from(IP_AND_UDP_HEADERS);
+        if let Some(due) = self.lane.carry(len, Instant::now()) {
+            // The peer may have ended.
+            let _ = self.line.send((due, datagram.to_vec()));
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, buffer: &mut [u8], until: Instant) -> io::Result<Option<usize>> {
+        let left = |time: Instant| time.saturating_duration_since(Instant::now());
+        if self.next.is_none() {
+            self.next = self.arrivals.recv_timeout(left(until)).ok();
+        }
+        let Some((due, datagram)) = self.next.take_if(|(due, _)| *due <= until) else {
+            sleep(left(until));
+            return Ok(None);
+        };
+        // An end that was busy has made itself late.
+        let due = due.max(Instant::now());
+        sleep(left(due));
+        let mut traffic = self.traffic.lock().unwrap_or_else(PoisonError::into_inner);
+        traffic.note_delivery(due);
+        buffer[..datagram.len()].copy_from_slice(&datagram);
+        Ok(Some(datagram.len()))
     }
 }
 
@@ -124,7 +188,7 @@ fn deliver(
     arrivals: &mpsc::Receiver<(Instant, Vec<u8>)>,
     mut to: &TcpStream,
     traffic: &Mutex<Traffic>,
-) -> std::io::Result<()> {
+) -> io::Result<()> {
     let mut waiting = None;
     while let Some((due, mut bytes)) = waiting.take().or_else(|| arrivals.recv().ok()) {
         sleep(due.saturating_duration_since(Instant::now()));

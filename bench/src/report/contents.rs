@@ -28,7 +28,9 @@ pub(super) fn document(results: &Results) -> Document {
             "Counted in real handshakes with real chains. \"auth\" is the handshake signatures or \
              the ciphertexts to long-term keys, \"PK sum\" all keys, ciphertexts and signatures, \
              and \"wire\" the handshake's TCP payload. Round trips are those before the client can \
-             send its request, without TCP's.",
+             send its request, without TCP's. A QUIC server may send three times what it has \
+             received until it knows the client's address: \"QUIC flight\" is what it has to send \
+             by then, and QUIC's round trips are those to the response.",
             charts::bytes(results),
             vec![Table::new(
                 "sizes",
@@ -38,7 +40,7 @@ pub(super) fn document(results: &Results) -> Document {
         ),
         chapter(
             "Latency",
-            "Times run from the start of TCP's handshake, over an emulated link that drops packets \
+            "Times run from the client's first packet, over an emulated link that drops packets \
              in both directions. A connection that stalls counts as slower than the timeout.",
             charts::latency(results),
             vec![

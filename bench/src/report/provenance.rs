@@ -12,10 +12,11 @@ use crate::network::Link;
 /// A link to the workspace's, so that the crate still builds when it is packaged.
 const LOCK_FILE: &str = include_str!("../../workspace.lock");
 /// The crates whose speed shows in the figures.
-const MEASURED: [&str; 8] = [
+const MEASURED: [&str; 9] = [
     "kemtls-core",
     "mlkem-avx512",
     "rustls",
+    "quinn-proto",
     "aws-lc-rs",
     "graviola",
     "libcrux-ml-kem",
@@ -80,7 +81,7 @@ impl Provenance {
             ),
             (
                 self.link.starts_with("stream"),
-                "The stream link has no slow start, so a large flight costs no round trip here.",
+                "On the stream link TCP has no slow start, so a large flight costs it no round trip.",
             ),
         ];
         let applying = warnings.into_iter().filter(|(applies, _)| *applies);

@@ -32,6 +32,7 @@ fn a_signed_scenario_is_measured_beside_rustls_on_both_providers() {
             &row["server_us"],
             &row["client_us"],
             &row["bulk_mb_per_s"],
+            &row["quic_bulk_mb_per_s"],
             &row["connections_per_second"]["portable"],
             &server["idle_heap"],
         ] {

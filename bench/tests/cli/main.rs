@@ -10,6 +10,7 @@ mod models;
 mod network;
 mod papers;
 mod primitives;
+mod quic;
 mod report;
 mod scenarios;
 mod sizes;

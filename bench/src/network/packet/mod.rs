@@ -1,4 +1,4 @@
-//! The `packet` link: the kernel's TCP between two network namespaces.
+//! The `packet` link: the kernel's TCP or UDP between two network namespaces.
 //!
 //! Each namespace has a TUN device, and a thread forwards between the two. That needs no netem,
 //! which some kernels lack, and lets every connection have its own delay, rate and losses.
@@ -6,6 +6,7 @@
 mod forwarder;
 mod host;
 mod pcap;
+mod port;
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
@@ -19,11 +20,10 @@ use socket2::{Socket, Type};
 use self::forwarder::{Flow, Forwarder, Protocol};
 use self::host::Host;
 use self::pcap::Capture;
-use super::link::{Medium, Route, Traffic};
+use super::link::{self, Medium, Route, Traffic};
 use crate::lab::over_tcp::PATIENCE;
+use crate::lab::quic::IP_AND_UDP_HEADERS;
 use crate::lab::sweep::{INITIAL_WINDOW, MTU, Shape};
-
-const IP_AND_UDP_HEADERS: usize = 28;
 
 /// The namespaces have no names, so the kernel removes them when the process ends, however it does.
 pub(super) struct Network {
@@ -84,8 +84,10 @@ impl Network {
     /// A sender at the client, a receiver at the server, and the flow between them.
     fn datagrams(&self, shape: Shape, seed: u64) -> Result<(UdpSocket, UdpSocket, Flow<'_>)> {
         let ([sender, receiver], flow) = self.sockets(Protocol::Udp, shape, seed)?;
-        receiver.set_recv_buffer_size(8 << 20)?;
-        sender.connect(&receiver.local_addr()?)?;
+        for (own, peer) in [(&sender, &receiver), (&receiver, &sender)] {
+            own.set_recv_buffer_size(8 << 20)?;
+            own.connect(&peer.local_addr()?)?;
+        }
         Ok((sender.into(), receiver.into(), flow))
     }
 }
@@ -103,6 +105,20 @@ impl Medium for Network {
         Ok((listener, Box::new(route)))
     }
 
+    fn path(&self, shape: Shape, seed: u64) -> Result<link::Path<'_>> {
+        let (client, server, flow) = self.datagrams(shape, seed)?;
+        // The flow is dropped first, so that no other connection can have its port by then.
+        let held = (flow, client.try_clone()?);
+        Ok(link::Path {
+            client: Some(client.local_addr()?),
+            ports: [Box::new(client), Box::new(server)],
+            traffic: Box::new(move || {
+                let (flow, _) = &held;
+                flow.traffic()
+            }),
+        })
+    }
+
     fn measure_rate(&self, mbps: f64, len: u16, count: usize) -> Result<f64> {
         let (sender, receiver, _flow) = self.datagrams(Shape::new(0.0, mbps), 0)?;
         let (len, mut buffer) = (usize::from(len), [0; MTU as usize]);
@@ -112,7 +128,7 @@ impl Medium for Network {
                 let arrival = |_| receiver.recv(&mut buffer).ok().map(|_| Instant::now());
                 Ok((0..count).map_while(arrival).collect())
             });
-            let payload = vec![0; len - IP_AND_UDP_HEADERS];
+            let payload = vec![0; len - usize::from(IP_AND_UDP_HEADERS)];
             for _ in 0..count {
                 sender.send(&payload)?;
             }

@@ -1,9 +1,10 @@
 //! The time to the response: against each condition that was swept, and its distribution.
 
 use super::{TOP, X_AXIS};
+use crate::lab::catalog;
 use crate::lab::flags::distinct;
 use crate::lab::scenario::Scenario;
-use crate::lab::sweep::{Conditions, INITIAL_WINDOW};
+use crate::lab::sweep::{Conditions, INITIAL_WINDOW, Transport};
 use crate::network::Row;
 use crate::report::Results;
 use crate::report::svg::{Anchor, Canvas, Scale};
@@ -84,7 +85,9 @@ pub(super) const AXES: [Axis; 8] = [
 fn shown(results: &Results) -> (Vec<(usize, &Row)>, Vec<Scenario>) {
     let is_standard = results.is_standard();
     let rows = results.network.iter();
-    let rows = rows.filter(|row| !(is_standard && row.label.scenario.mutual));
+    let of_transports = catalog::transports();
+    let is_minor = |scenario: &Scenario| scenario.mutual || of_transports.contains(scenario);
+    let rows = rows.filter(|row| !(is_standard && is_minor(&row.label.scenario)));
     let mut scenarios = distinct(rows.clone().map(|row| row.label.scenario));
     scenarios.truncate(MOST_SCENARIOS);
     let styled = rows.filter_map(|row| {
@@ -146,6 +149,10 @@ pub(super) fn sweep(canvas: &mut Canvas, results: &Results, axis: &Axis) -> Opti
             .any(|point| point.1.shape.initial_window != window);
         if has_others && window == Some(INITIAL_WINDOW) {
             common.push(format!("window {INITIAL_WINDOW}"));
+        }
+        let is_tcp = |conditions: Conditions| conditions.transport == Transport::Tcp;
+        if is_tcp(group[0].1) && !points.iter().all(|point| is_tcp(point.1)) {
+            common.push("TCP".to_owned());
         }
         let figures = [
             ("Median", "response_ms_p50"),

@@ -70,6 +70,10 @@ pub(super) fn latency(results: &Results) -> Vec<Chart> {
     charts.push(Chart::new("size-against-latency", title, |canvas| {
         scatter::latency(canvas, results)
     }));
+    let title = "Time to the response against handshake size, over TCP and QUIC";
+    charts.push(Chart::new("transports", title, |canvas| {
+        scatter::transports(canvas, results)
+    }));
     charts
 }
 

@@ -1,5 +1,7 @@
 //! kemtls-core, set up for a scenario.
 
+mod in_quic;
+
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
@@ -10,16 +12,19 @@ use kem_suite::{Group, KeyAlgorithm, SignatureAlgorithm};
 use kemtls_core::{
     Authentication, CipherSuite, ClientConfig, Connection, ConnectionOptions, Event, KeyLog,
     KeyStore, KeyStoreError, OfferStatus, ReplayGuard, ServerConfig, Session, SessionStore, Side,
-    Standing, StoredKey, TicketKeys,
+    Standing, StoredKey, Summary, TicketKeys,
 };
 use kemtls_pdk::{KeyCache, Keyring};
 
+pub(crate) use self::in_quic::OursInQuic;
 use super::algorithms;
 use super::endpoint::{Endpoint, REQUEST, Stack};
 use super::in_memory::{Unmetered, Wires};
 use super::models::pace;
 use super::pki::{Material, Pki};
+use super::quic::ALPN;
 use super::scenario::{Device, Mode, Scenario};
+use super::sweep::Transport;
 
 const SUITE: CipherSuite = CipherSuite::Aes128GcmSha256;
 
@@ -38,6 +43,7 @@ pub(crate) struct Ours {
 #[derive(Clone)]
 struct Asked {
     scenario: Scenario,
+    transport: Transport,
     /// What the handshake must end as.
     mode: Mode,
     group: Group,
@@ -55,7 +61,15 @@ impl Ours {
         pki: &mut Pki,
         key_log: Option<Arc<dyn KeyLog>>,
     ) -> Result<Self> {
-        Self::build(scenario, pki, key_log).with_context(|| format!("cannot set up {scenario}"))
+        let build = || -> Result<Self> {
+            let (ours, first) = Self::configure(scenario, Transport::Tcp, pki, key_log)?;
+            if let Some(first) = first {
+                let outcome = Wires::new().handshake(&first, &mut Unmetered);
+                outcome.context("the first, full handshake failed")?;
+            }
+            Ok(ours)
+        };
+        build().with_context(|| format!("cannot set up {scenario}"))
     }
 
     /// The same configurations, with each end's events handed to `watcher`.
@@ -69,7 +83,13 @@ impl Ours {
         }
     }
 
-    fn build(scenario: &Scenario, pki: &mut Pki, log: Option<Arc<dyn KeyLog>>) -> Result<Self> {
+    /// The scenario's ends, and those of any handshake that the client must learn from first.
+    fn configure(
+        scenario: &Scenario,
+        transport: Transport,
+        pki: &mut Pki,
+        log: Option<Arc<dyn KeyLog>>,
+    ) -> Result<(Self, Option<Self>)> {
         let leaf = algorithms::key(scenario.leaf)?;
         let full = match leaf {
             KeyAlgorithm::Kem(_) => Mode::Kemtls,
@@ -77,6 +97,7 @@ impl Ours {
         };
         let asked = Asked {
             scenario: *scenario,
+            transport,
             mode: if scenario.falls_back() {
                 full
             } else {
@@ -94,21 +115,30 @@ impl Ours {
             asked: Arc::new(asked.clone()),
             watcher: None,
         };
-        if scenario.key_cache || scenario.mode == Mode::Resumed {
-            let mut first = ours.clone();
-            if scenario.inject.is_some() || scenario.stale_key {
-                first.server = asked.server_config(&belief)?;
-            }
-            let mut asked = Asked {
-                mode: full,
-                ..asked
-            };
-            asked.scenario.early_data = false;
-            first.asked = Arc::new(asked);
-            let outcome = Wires::new().handshake(&first, &mut Unmetered);
-            outcome.context("the first, full handshake failed")?;
+        let learns = scenario.key_cache || scenario.mode == Mode::Resumed;
+        // 0-RTT in QUIC needs the server's transport parameters, which a pin does not bring.
+        if !(learns || (scenario.early_data && transport == Transport::Quic)) {
+            return Ok((ours, None));
         }
-        Ok(ours)
+        let mut first = ours.clone();
+        if scenario.inject.is_some() || scenario.stale_key {
+            first.server = asked.server_config(&belief)?;
+        }
+        let mut asked = Asked {
+            mode: if learns { full } else { asked.mode },
+            ..asked
+        };
+        asked.scenario.early_data = false;
+        first.asked = Arc::new(asked);
+        Ok((ours, Some(first)))
+    }
+
+    fn options(&self, side: Side) -> ConnectionOptions {
+        let options = ConnectionOptions::new();
+        match self.watcher.clone() {
+            Some(watcher) => options.observer(move |event: &Event<'_>| watcher(side, event)),
+            None => options,
+        }
     }
 }
 
@@ -152,6 +182,9 @@ impl Asked {
         if let Some(credential) = &material.client {
             builder = builder.credential(credential.clone());
         }
+        if self.transport == Transport::Quic {
+            builder = builder.alpn([ALPN]);
+        }
         if let Some(key_log) = key_log {
             builder = builder.key_log(key_log);
         }
@@ -189,6 +222,9 @@ impl Asked {
                 Keyring::new().with_key(material.server_key.clone()),
             )),
         };
+        if self.transport == Transport::Quic {
+            builder = builder.alpn([ALPN]);
+        }
         if self.scenario.mutual {
             builder = builder.require_client_certificate(self.verifier(material)?);
         }
@@ -236,10 +272,7 @@ impl SessionStore for FirstTicket {
 
 impl Stack for Ours {
     fn start(&self, side: Side) -> Result<Box<dyn Endpoint>> {
-        let mut options = ConnectionOptions::new();
-        if let Some(watcher) = self.watcher.clone() {
-            options = options.observer(move |event: &Event<'_>| watcher(side, event));
-        }
+        let mut options = self.options(side);
         self.asked.charge(side);
         let connection = match side {
             Side::Client => {
@@ -262,6 +295,25 @@ impl Asked {
             (self.scenario.device, side),
             (Some(Device::Client), Side::Server) | (Some(Device::Server), Side::Client)
         ));
+    }
+
+    fn check(&self, summary: &Summary, is_confirmed: bool) -> Result<()> {
+        let mode = summary.mode().filter(|_| is_confirmed);
+        let mode = mode.context("the handshake did not complete")?;
+        ensure!(
+            mode == self.mode.in_core(),
+            "the handshake ended as {mode}, not as {}",
+            self.mode
+        );
+        ensure!(
+            summary.group() == Some(self.group)
+                && summary.hello_retry() == self.scenario.retry
+                && (summary.early_data() == OfferStatus::Accepted) == self.scenario.early_data
+                && summary.server_algorithm() == Some(self.leaf)
+                && summary.client_algorithm() == self.client_leaf,
+            "the handshake is not the one asked for: {summary:?}"
+        );
+        Ok(())
     }
 }
 
@@ -305,23 +357,6 @@ impl Endpoint for End {
     }
 
     fn check_outcome(&self) -> Result<()> {
-        let Self(connection, asked) = self;
-        let summary = connection.summary();
-        let mode = summary.mode().filter(|_| connection.is_confirmed());
-        let mode = mode.context("the handshake did not complete")?;
-        ensure!(
-            mode == asked.mode.in_core(),
-            "the handshake ended as {mode}, not as {}",
-            asked.mode
-        );
-        ensure!(
-            summary.group() == Some(asked.group)
-                && summary.hello_retry() == asked.scenario.retry
-                && (summary.early_data() == OfferStatus::Accepted) == asked.scenario.early_data
-                && summary.server_algorithm() == Some(asked.leaf)
-                && summary.client_algorithm() == asked.client_leaf,
-            "the handshake is not the one asked for: {summary:?}"
-        );
-        Ok(())
+        self.1.check(self.0.summary(), self.0.is_confirmed())
     }
 }
