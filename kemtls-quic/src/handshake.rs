@@ -1,9 +1,12 @@
 //! A connection until its peer is authenticated, which quinn does not wait for.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use kemtls_core::{Side, quic};
+use kemtls_core::{OfferStatus, Side, quic};
 use quinn::{Connecting, Connection, ConnectionError, RecvStream, SendStream, VarInt};
 use tokio::sync::{Notify, watch};
 
@@ -66,7 +69,13 @@ impl Handshake {
     /// 0-RTT data has no forward secrecy and can be replayed, so it must be safe to repeat. If the
     /// server declines it, writes fail and the reply is [`Error::EarlyDataDeclined`].
     pub async fn open_early(&self) -> Result<(SendStream, Reply), Error> {
-        let (send, reply) = self.open_on(&self.until(|_| true).await?).await?;
+        let connection = self.until(|_| true).await?;
+        let (send, reply) = tokio::select! {
+            biased;
+            // quinn wakes nobody when the server's new limits replace the remembered ones.
+            _ = self.unconfirmed() => return self.open_bi().await,
+            opened = self.open_on(&connection) => opened?,
+        };
         if !reply.stream.is_0rtt() {
             self.unconfirmed().await?;
         }
@@ -77,14 +86,20 @@ impl Handshake {
     /// confirmed, and any other streams then come from the [connection](Self::confirmed).
     ///
     /// The sender is unknown, whatever certificate or ticket came with it, and it may be a replay.
-    /// On a client this only waits for the confirmation.
+    /// A stream that arrives just as the client is confirmed may come either way. Without accepted
+    /// 0-RTT data, and on a client, this only waits for the confirmation.
     pub async fn accept_early(&self) -> Result<Option<(SendStream, RecvStream)>, Error> {
         let connection = self.unconfirmed().await?;
-        let is_server = self.status.read(|own| own.side() == Side::Server);
+        let mut next = pin!(connection.accept_bi());
+        // quinn has the streams that follow `Finished` before the watcher has the outcome.
+        let next_early = poll_fn(|cx| match self.status.read(takes_early_data) {
+            true => next.as_mut().poll(cx),
+            false => Poll::Pending,
+        });
         tokio::select! {
             biased;
             confirmed = self.confirmed() => confirmed.map(|_| None),
-            Ok(stream) = connection.accept_bi(), if is_server => Ok(Some(stream)),
+            Ok(stream) = next_early => Ok(Some(stream)),
         }
     }
 
@@ -161,6 +176,12 @@ impl Handshake {
             abort,
         }
     }
+}
+
+fn takes_early_data(handshake: &quic::Handshake) -> bool {
+    handshake.side() == Side::Server
+        && handshake.summary().early_data() == OfferStatus::Accepted
+        && !handshake.is_confirmed()
 }
 
 impl Reply {

@@ -229,7 +229,8 @@ impl Handshake {
 
     /// As [`Connection::can_write`](crate::Connection::can_write).
     pub fn can_write(&self) -> bool {
-        self.error.is_none() && self.machine.may_write()
+        // A server that is still skipping early records has given QUIC no keys or parameters.
+        self.error.is_none() && self.machine.may_write() && !self.receiver.is_inside_early_records()
     }
 
     /// As [`Connection::peer`](crate::Connection::peer).

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use kem_certs::pki_types::UnixTime;
+use kem_certs::{CertificateInfo, CrlParams, Revocation, RevocationReason, Verifier};
 use kemtls_core::{CipherSuite, Mode, OfferStatus, ServerConfig, TicketKeys};
 use kemtls_quic::{Acceptor, Connector, Error};
 
@@ -150,6 +152,24 @@ fn its_sender_is_unknown_whatever_certificate_or_ticket_came_with_it() {
         assert_eq!(sim.ends[SERVER].received, REQUEST);
         assert!(!sim.ends[SERVER].knows_its_peer(), "{name}");
         assert!(sim.run().ends[CLIENT].knows_its_peer());
+    }
+}
+
+#[test]
+fn a_revoked_client_brings_none_by_certificate_or_ticket() {
+    let serial = CertificateInfo::of(&PKI.client.chain()[0]).unwrap().serial;
+    let entry = Revocation::new(serial, UnixTime::now(), RevocationReason::KeyCompromise);
+    for name in ["early certificate, 0-RTT", "resumed, 0-RTT"] {
+        for (revoked, expected) in [(None, REQUEST), (Some(entry.clone()), &[][..])] {
+            let crls = [(&PKI.root, None), (&PKI.intermediate, revoked)]
+                .map(|(ca, revoked)| ca.crl(&CrlParams::new(1, revoked)).unwrap());
+            let roots = Verifier::builder().roots([PKI.root.certificate().clone()]);
+            let config = server().require_client_certificate(roots.crls(crls).build().unwrap());
+            let mut sim = Sim::new(&Case::named(name).ends().0, &acceptor(config));
+            sim.run_until(|sim| sim.ends[SERVER].read_at.is_some());
+            assert_eq!(sim.ends[SERVER].received, expected, "{name}");
+            assert!(!sim.ends[SERVER].knows_its_peer(), "{name}");
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use kemtls_core::{
     Mode, Side,
 };
 use kemtls_pdk::KeyCache;
-use quinn_proto::ConnectionError;
+use quinn_proto::{ConnectionError, Dir};
 
 use crate::cases::*;
 use crate::sim::{CLIENT, Mishap, ROUND_TRIP, SERVER, Sim};
@@ -286,4 +286,17 @@ fn a_protocol_must_be_agreed_on() {
     };
     let alert = Error::AlertReceived(Alert::NO_APPLICATION_PROTOCOL);
     assert_eq!(kemtls_quic::Error::from(lost), alert.into());
+}
+
+/// quinn never wakes a task that asks for a stream before it has the peer's limits.
+#[test]
+fn whoever_may_write_can_open_a_stream() {
+    for case in Case::all() {
+        for end in [CLIENT, SERVER] {
+            let mut sim = case.sim();
+            sim.run_until(|sim| sim.ends[end].status().can_write());
+            let stream = sim.ends[end].connection().streams().open(Dir::Bi);
+            assert!(stream.is_some(), "{}", case.name);
+        }
+    }
 }

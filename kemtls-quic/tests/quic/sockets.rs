@@ -10,7 +10,7 @@ use kemtls_quic::{Acceptor, Connector, Error, Handshake, Reply, Status};
 use quinn::{ConnectionError, Endpoint, RecvStream, SendStream};
 
 use crate::cases::*;
-use crate::sim::REQUEST;
+use crate::sim::{CLIENT, REQUEST, Sim};
 use crate::tamper::{Passage, Space, tampered};
 
 const LOOPBACK: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
@@ -268,6 +268,57 @@ async fn declined_early_data_is_an_error_and_is_not_sent_again() {
     request.finish().unwrap();
     let (_, mut first) = server.confirmed().await.unwrap().accept_bi().await.unwrap();
     assert_eq!(first.read_to_end(100).await.unwrap(), b"another");
+}
+
+#[tokio::test]
+async fn an_early_stream_waits_for_old_limits_only_until_the_new_ones_come() {
+    let mut transport = kemtls_quic::transport_config();
+    transport.max_concurrent_bidi_streams(0u8.into());
+    let (connector, acceptor) = Case::named("pdk, 0-RTT").ends();
+    let former = (acceptor.clone()).configure(|quinn| quinn.transport = Arc::new(transport));
+    Sim::new(&connector, &former).run_until(|sim| sim.ends[CLIENT].status().is_confirmed());
+    let link = Link::new(acceptor.server_config());
+    let client = link.start(&connector);
+    let (stream, server) = tokio::join!(client.open_early(), link.accept(&acceptor));
+    let reply = ask(stream.unwrap()).await;
+    echo(server.confirmed().await.unwrap().accept_bi().await.unwrap()).await;
+    assert_eq!(read(reply).await.unwrap(), REQUEST);
+}
+
+/// Each end runs only when told to, and the caller goes first, as it can among threads.
+#[test]
+fn a_stream_that_follows_the_clients_finished_is_not_early() {
+    async fn until(is_done: impl Fn() -> bool) {
+        while !is_done() {
+            tokio::task::yield_now().await;
+        }
+    }
+    let [near, far] = [(); 2].map(|()| {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_all().event_interval(1).build().unwrap()
+    });
+    let (connector, acceptor) = Case::named("pdk, 0-RTT").ends();
+    let mut link = far.block_on(async { Link::new(acceptor.server_config()) });
+    link.client = near.block_on(async { Endpoint::client(LOOPBACK).unwrap() });
+    let (_stream, server) = std::thread::scope(|scope| {
+        let client = scope.spawn(|| {
+            near.block_on(async {
+                let client = link.start(&connector);
+                let reply = ask(client.open_bi().await.unwrap()).await;
+                let connection = client.confirmed().await.unwrap();
+                until(|| connection.stats().frame_tx.stream > 0).await;
+                reply
+            })
+        });
+        let server = far.block_on(async {
+            let server = link.accept(&acceptor).await;
+            let connection = server.unconfirmed().await.unwrap();
+            until(|| connection.stats().frame_tx.crypto > 1).await;
+            server
+        });
+        (client.join().unwrap(), server)
+    });
+    assert!(far.block_on(server.accept_early()).unwrap().is_none());
 }
 
 #[tokio::test]
