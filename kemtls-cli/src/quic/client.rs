@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kemtls_core::{ClientConfig, OfferStatus};
-use kemtls_quic::quinn::{Connection, Endpoint, SendStream, VarInt};
+use kemtls_quic::quinn::{Connection, Endpoint, SendStream, VarInt, WriteError};
 use kemtls_quic::{Connector, Handshake, Reply};
 use kemtls_tunnel::shared::eyeballs;
 use kemtls_tunnel::shared::failure::Failure;
@@ -228,6 +228,7 @@ async fn upload(
         Err(error) if !super::was_closed_cleanly(connection) => {
             Err(explain_stream(connection, error))
         }
+        Ok(Some(code)) if code != DONE => Err(WriteError::Stopped(code).into()),
         _ => Ok(()),
     })
 }

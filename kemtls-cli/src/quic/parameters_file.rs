@@ -22,15 +22,16 @@ impl ParametersFile {
         name: &ServerName<'static>,
     ) -> Option<Self> {
         let leave_alone = |cause: &dyn Display| {
-            let advice = "remove it, or give --quic-parameters another file";
-            tracing::warn!("{}: {cause}, so it is not used; {advice}", path.display());
+            let advice = "give --quic-parameters another file";
+            tracing::warn!("{}: {cause}, so it is left alone; {advice}", path.display());
         };
         let loaded = read_stored(path)
             .map_err(|error| leave_alone(&error))
             .ok()?;
         if !loaded.is_empty() {
             let restored = connector.restore_parameters(name.clone(), &loaded);
-            restored.map_err(|error| leave_alone(&error)).ok()?;
+            let cause = "it holds no QUIC parameters that this release can read";
+            restored.map_err(|_| leave_alone(&cause)).ok()?;
         }
         Some(Self {
             path: atomic::resolve(path),
@@ -38,9 +39,11 @@ impl ParametersFile {
         })
     }
 
+    /// Another flag or process may have written to the file since it was read, and that stays.
     pub(super) fn save(&self, connector: &Connector, name: &ServerName<'static>) {
         let learned = connector.saved_parameters(name);
         if let Some(bytes) = learned.filter(|bytes| *bytes != self.loaded)
+            && read_stored(&self.path).is_ok_and(|now| *now == self.loaded)
             && let Err(error) =
                 Draft::new(&self.path, &bytes, Access::Public).and_then(Draft::replace)
         {

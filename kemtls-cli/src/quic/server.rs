@@ -181,6 +181,10 @@ impl Client {
             .await;
         if confirmed.is_err() {
             handshake.abort();
+            // An echo that is dropped while its connection is open would look whole.
+            if let Ok(connection) = handshake.confirmed().await {
+                connection.close(GIVEN_UP, b"");
+            }
         }
         let outcome = handshake.status().into();
         let connection = server.handshake_ended(peer, &outcome, confirmed, &witness, clue)?;

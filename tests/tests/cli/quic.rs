@@ -114,8 +114,56 @@ fn early_data_is_echoed_exactly_once_whatever_becomes_of_it() {
 
     let key = scratch.read("client.key");
     let (_, said) = run(&willing, "--pin server.pub --quic-parameters client.key");
-    assert!(said.contains("warning: client.key"), "{said}");
+    assert!(said.contains("client.key: it holds no QUIC"), "{said}");
+    assert!(!said.contains("remove"), "{said}");
     assert_eq!(scratch.read("client.key"), key);
+
+    let flags = format!("{ROOTS} --quic-parameters both --save-chain both");
+    run(&willing, &flags);
+    assert_eq!(scratch.read("both"), scratch.read("server.pem"));
+}
+
+#[test]
+fn a_server_that_refuses_the_input_fails_the_client_with_its_reason_as_text() {
+    use kemtls_quic::quinn::Endpoint;
+    let scratch = Scratch::with_pki();
+    let credential =
+        kem_certs::files::credential(scratch.path("server.pem"), scratch.path("server.key"));
+    let config = kemtls_core::ServerConfig::builder().credential(credential.unwrap());
+    let acceptor = kemtls_quic::Acceptor::new(config.alpn(["kemtls-echo"]).build().unwrap());
+    let (acceptor, runtime) = (acceptor.unwrap(), tokio::runtime::Runtime::new().unwrap());
+    let _inside = runtime.enter();
+    let endpoint = Endpoint::server(acceptor.server_config(), ([127, 0, 0, 1], 0).into()).unwrap();
+    let port = endpoint.local_addr().unwrap().port();
+    let call = || {
+        let mut client = scratch.spawn(&format!("kemtls client localhost:{port} {QUIC} {ROOTS}"));
+        client.send("request\n");
+        let accept = async { acceptor.accept(endpoint.accept().await.unwrap()).await };
+        let connection = runtime.block_on(accept).unwrap();
+        let streams = runtime.block_on(connection.accept_bi()).unwrap();
+        (client, connection, streams)
+    };
+
+    let (client, _connection, (mut send, mut receive)) = call();
+    receive.stop(7u8.into()).unwrap();
+    runtime.block_on(send.write_all(b"no more\n")).unwrap();
+    send.finish().unwrap();
+    client.line_after("no ");
+    let finished = client.finish();
+    assert!(
+        finished.code == Some(1) && finished.stderr.contains("stopped by peer: error 7"),
+        "{finished:#?}"
+    );
+
+    let (client, connection, (mut send, _receive)) = call();
+    runtime.block_on(send.write_all(b"half way\n")).unwrap();
+    client.line_after("half ");
+    connection.close(0u8.into(), b"\x1b[2J\nbye");
+    let finished = client.finish();
+    assert!(
+        finished.code == Some(1) && finished.stderr.contains(r"\u{1b}[2J\nbye"),
+        "{finished:#?}"
+    );
 }
 
 #[test]
