@@ -125,7 +125,10 @@ impl Link {
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.congestion {
-            Some(name) => write!(f, "packet (the kernel's TCP with {name})"),
+            Some(name) => write!(
+                f,
+                "packet (the kernel's TCP, or QUIC on its UDP, with {name})"
+            ),
             None => f.write_str("stream (a loopback relay: no slow start, no loss)"),
         }
     }
