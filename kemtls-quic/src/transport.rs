@@ -44,7 +44,6 @@ impl ControllerFactory for Factory {
             acknowledged: 0,
             in_flight: 0,
             owed: 0,
-            window_while_owing: 0,
         })
     }
 }
@@ -53,22 +52,23 @@ impl ControllerFactory for Factory {
 ///
 /// A peer cannot acknowledge packets whose keys wait for the lost one. If those fill the reduced
 /// window, quinn 0.11 never sends the lost one again, since it probes only the later space.
+/// The same goes for the unsent rest of a flight, and one MTU probe can fill a small window. So an
+/// acknowledgement lets a datagram out too, and the handshake always has one on its way.
 struct ResendFirst {
     inner: Box<dyn Controller>,
     mtu: u64,
     acknowledged: u64,
     /// An upper bound.
     in_flight: u64,
-    /// What may still be sent because of the last loss.
+    /// What may still be sent because of the last loss or acknowledgement.
     owed: u64,
-    window_while_owing: u64,
 }
 
 impl Controller for ResendFirst {
     fn window(&self) -> u64 {
         match self.owed {
             0 => self.inner.window(),
-            _ => self.inner.window().max(self.window_while_owing),
+            _ => self.inner.window().max(self.in_flight + self.mtu + 1),
         }
     }
 
@@ -76,7 +76,6 @@ impl Controller for ResendFirst {
         if lost > 0 && self.acknowledged < START_BYTES {
             // With other frames beside it, the same data may need one datagram more.
             self.owed = lost + self.mtu;
-            self.window_while_owing = self.in_flight + self.mtu + 1;
         }
         self.inner.on_congestion_event(now, sent, persistent, lost);
     }
@@ -94,6 +93,9 @@ impl Controller for ResendFirst {
 
     fn on_end_acks(&mut self, now: Instant, in_flight: u64, idle: bool, largest: Option<u64>) {
         self.in_flight = in_flight;
+        if self.acknowledged < START_BYTES {
+            self.owed = self.owed.max(self.mtu);
+        }
         self.inner.on_end_acks(now, in_flight, idle, largest);
     }
 

@@ -44,6 +44,15 @@ fn the_amplification_limit_costs_a_signature_a_round_trip_and_sometimes_kemtls_t
     }
 }
 
+/// An MTU probe then fills the window, and cannot be acknowledged before the client's `Finished`.
+#[test]
+fn a_small_window_with_a_large_mtu_does_not_stall() {
+    for flags in ["--mode kemtls", "--mode tls13 --mutual"] {
+        let row = &rows_of(&format!("sizes {flags} --initial-window 2 --mtu 9000"))[0];
+        assert!(row["quic_round_trips_to_response"].is_number(), "{row}");
+    }
+}
+
 #[test]
 fn sizes_shows_the_limit_unless_the_mtu_is_too_small_for_quic() {
     let table = |flags| String::from_utf8(succeeded(run(&format!("sizes {SMALL}{flags}"))).stdout);
