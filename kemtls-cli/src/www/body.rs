@@ -170,7 +170,7 @@ struct Download {
 }
 
 impl Download {
-    async fn next(mut self) -> io::Result<Option<(Frame<Chunk>, Self)>> {
+    async fn next(self) -> io::Result<Option<(Frame<Chunk>, Self)>> {
         if self.range.is_empty() {
             return Ok(None);
         }
