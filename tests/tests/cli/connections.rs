@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kemtls_tests::process::Scratch;
+use kemtls_tests::process::{Scratch, wait_for};
 use serde_json::{Value, json};
 
 use crate::{CLIENT, ROOTS, SERVER, echo, serve};
@@ -125,6 +125,10 @@ fn the_trace_and_the_key_log_follow_the_handshake() {
         words.join(" "),
         "client -> server KEMEncapsulation 1095 bytes c hs traffic ciphertext 1088"
     );
+    // A server's key log goes through a queue.
+    wait_for("the last secret", || {
+        (scratch.read("server.keys").matches('\n').count() >= 7).then_some(())
+    });
     let [ours, theirs] = ["client.keys", "server.keys"].map(|name| {
         let mut lines: Vec<_> = scratch.read(name).lines().map(str::to_owned).collect();
         lines.sort();
