@@ -7,6 +7,7 @@ OPENSSL_CONF=/dev/null where the system's settings give OpenSSL a slower group t
 
 import argparse
 import asyncio
+import atexit
 import contextlib
 import json
 import os
@@ -125,6 +126,7 @@ def by_asyncio(file: str) -> Work:
         return units(file, received)
 
     loop = asyncio.new_event_loop()
+    atexit.register(loop.close)
     return lambda context, port: loop.run_until_complete(fetch(context, port))
 
 
