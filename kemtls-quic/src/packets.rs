@@ -278,55 +278,45 @@ pub(crate) fn retry_tag(orig_dst_cid: &[u8], packet: &[u8]) -> [u8; TAG_LEN] {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use s2n_quic_core::crypto::{initial, retry};
 
     use super::*;
 
-    fn bytes(hex: &Value) -> Vec<u8> {
-        hex::decode(hex.as_str().unwrap()).unwrap()
-    }
-
-    fn check(sample: &Value, sender: &Secret, receiver: &Secret) {
-        let (header, payload) = (bytes(&sample["header"]), bytes(&sample["payload"]));
-        let number = sample["number"].as_u64().unwrap();
+    /// Protects `header` and `payload` as `sender`, and opens the result as its peer.
+    fn check(sender: Side, number: u64, header: &[u8], payload: &[u8], protected: &[u8]) {
+        let secrets = |side| Secrets::initial(&initial::EXAMPLE_DCID, side).0;
+        let (sender, receiver) = (secrets(sender).local, secrets(!sender).remote);
         let number_at = header.len() - usize::from(header[0] & 3) - 1;
-        let mut packet = [&header[..], &payload, &[0; TAG_LEN]].concat();
+        let mut packet = [header, payload, &[0; TAG_LEN]].concat();
         (sender.packet_key()).encrypt(number, &mut packet, header.len());
         sender.header_key().encrypt(number_at, &mut packet);
-        assert_eq!(packet, bytes(&sample["protected"]));
+        assert_eq!(packet, protected);
 
         receiver.header_key().decrypt(number_at, &mut packet);
         let (found, sealed) = packet.split_at(header.len());
         let (key, mut opened) = (receiver.packet_key(), BytesMut::from(sealed));
         assert!(key.decrypt(number + 1, found, &mut opened.clone()).is_err());
         key.decrypt(number, found, &mut opened).unwrap();
-        assert_eq!((found, &opened[..]), (&header[..], &payload[..]));
+        assert_eq!((found, &opened[..]), (header, payload));
     }
 
+    /// Appendices A.2 to A.4, which `s2n-quic-core` exports.
     #[test]
-    #[ignore = "needs KEMTLS_VECTORS"]
     fn the_samples_of_rfc_9001_are_reproduced() {
-        let folder = std::env::var("KEMTLS_VECTORS").unwrap();
-        let file = std::fs::read(format!("{folder}/quic/rfc9001-appendix-a.json")).unwrap();
-        let samples: Value = serde_json::from_slice(&file).unwrap();
-        let id = bytes(&samples["connection_id"]);
-        let [client, server] =
-            [Side::Client, Side::Server].map(|side| Secrets::initial(&id, side).0);
-        check(&samples["client_initial"], &client.local, &server.remote);
-        check(&samples["server_initial"], &server.local, &client.remote);
-
-        let retry = bytes(&samples["retry"]);
-        let (packet, tag) = retry.split_last_chunk().unwrap();
-        assert_eq!(retry_tag(&id, packet), *tag);
-
-        let sample = &samples["chacha20"];
-        let [secret, next] = ["secret", "next_secret"]
-            .map(|name| Secret::new(CipherSuite::ChaCha20Poly1305Sha256, &bytes(&sample[name])));
-        check(sample, &secret, &secret);
-        let mut packet = [0; TAG_LEN];
-        secret.updated().packet_key().encrypt(0, &mut packet, 0);
-        let opened = next.packet_key().decrypt(0, &[], &mut packet[..].into());
-        opened.unwrap();
+        let mut padded = initial::EXAMPLE_CLIENT_INITIAL_PAYLOAD.to_vec();
+        let header = &initial::EXAMPLE_CLIENT_INITIAL_HEADER;
+        let protected = &initial::EXAMPLE_CLIENT_INITIAL_PROTECTED_PACKET;
+        padded.resize(protected.len() - header.len() - TAG_LEN, 0);
+        check(Side::Client, 2, header, &padded, protected);
+        check(
+            Side::Server,
+            1,
+            &initial::EXAMPLE_SERVER_INITIAL_HEADER,
+            &initial::EXAMPLE_SERVER_INITIAL_PAYLOAD,
+            &initial::EXAMPLE_SERVER_INITIAL_PROTECTED_PACKET,
+        );
+        let (packet, tag) = retry::example::PACKET.split_last_chunk().unwrap();
+        assert_eq!(retry_tag(&retry::example::ODCID, packet), *tag);
     }
 
     #[test]
