@@ -1,6 +1,8 @@
-//! After a handshake in any mode, no secret of the key schedule is in freed memory.
+//! After a handshake in any mode, on TCP or QUIC, no secret of the key schedule is in freed memory.
 //!
 //! This sees Rust's heap. It does not see the stack, or the memory of aws-lc, which wipes its own.
+
+mod quic;
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -46,7 +48,10 @@ unsafe impl GlobalAlloc for Hoarder {
         if IS_WATCHED.replace(false) {
             // SAFETY: the block is still allocated, and was written in full when it was.
             let bytes = unsafe { std::slice::from_raw_parts(block, layout.size()) };
-            FREED.lock().unwrap().extend_from_slice(bytes);
+            // quinn's buffers are megabytes of zeros, which would be slow to search.
+            for page in bytes.chunks(4096).filter(|&page| page != [0; 4096]) {
+                FREED.lock().unwrap().extend_from_slice(page);
+            }
             IS_WATCHED.set(true);
         }
         // SAFETY: the caller's promises are the same.
@@ -354,5 +359,8 @@ fn no_secret_is_left_in_freed_memory_and_a_planted_one_is_found() {
         let planted = *secrets["stage 1"].first_chunk::<32>().unwrap();
         watched(|| *std::hint::black_box(Box::new(planted)));
         assert_eq!(found_in_freed_memory(&secrets), ["stage 1"]);
+
+        let secrets = quic::run(mode, &client, server);
+        assert_eq!(found_in_freed_memory(&secrets), [""; 0], "{mode} in QUIC");
     }
 }
