@@ -34,6 +34,13 @@ async fn main() -> Result<(), Error> {
 
     let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Some(incoming) = endpoint.accept().await {
+        // Forged addresses can take only half of the places.
+        if places.available_permits() <= MOST_CONNECTIONS / 2
+            && !incoming.remote_address_validated()
+        {
+            drop(incoming.retry());
+            continue;
+        }
         let Ok(place) = places.clone().try_acquire_owned() else {
             incoming.refuse();
             continue;
