@@ -88,6 +88,7 @@ impl Certified {
     ///
     /// `accepts_scheme` says which TLS code points the peer takes for the signatures of
     /// certificates, and `names_authority` which distinguished names, in DER, it lists as its CAs.
+    #[doc(hidden)]
     pub fn fit(
         &self,
         purpose: Purpose,

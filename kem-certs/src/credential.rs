@@ -61,6 +61,7 @@ impl Credential {
     }
 
     /// How well the chain suits a peer. See [`Certified::fit`].
+    #[doc(hidden)]
     pub fn fit(
         &self,
         purpose: Purpose,

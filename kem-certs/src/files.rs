@@ -19,6 +19,7 @@ use crate::{
 };
 
 /// The size of the largest file that is read, in bytes.
+#[doc(hidden)]
 pub const MAX_LEN: u64 = 16 << 20;
 
 /// Reads a chain and its private key, which may be in the same file. See [`Credential::new`].
@@ -166,6 +167,7 @@ pub fn public_key(path: impl AsRef<Path>) -> Result<PublicKey, Error> {
 }
 
 /// As [`public_key`], with a chain for each certificate of that key, the preferred first.
+#[doc(hidden)]
 pub fn public_key_and_chains(
     path: impl AsRef<Path>,
 ) -> Result<(PublicKey, Vec<Vec<CertificateDer<'static>>>), Error> {

@@ -55,6 +55,7 @@ cfg_if::cfg_if! {
         pub use crl::{CrlInfo, Revocation, RevocationReason};
         pub use document::{Document, DocumentKind};
         pub use error::{Error, ErrorKind};
+        #[doc(hidden)]
         pub use fit::Fit;
         pub use info::{CertificateInfo, CertificateSizes, names};
         #[doc(hidden)]

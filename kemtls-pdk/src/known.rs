@@ -17,6 +17,7 @@ pub fn read_key(standing: Standing, path: impl AsRef<Path>) -> Result<StoredKey,
 }
 
 /// As [`read_key`]. Of several chains for the key, it takes one that `is_usable` if there is any.
+#[doc(hidden)]
 pub fn read_key_preferring(
     standing: Standing,
     path: impl AsRef<Path>,

@@ -62,6 +62,7 @@ impl SignatureAlgorithm {
 }
 
 /// The index that a signature under a stateful `key` claims. The signature is not verified.
+#[doc(hidden)]
 pub fn signature_index(key: &VerifyingKey, signature: &[u8]) -> Option<u64> {
     let (params, _) = Xmss::of(key.algorithm())?.split(key.as_bytes())?;
     params.index(signature)
