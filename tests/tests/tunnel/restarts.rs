@@ -277,6 +277,15 @@ fn systemd_finds_no_fault_in_the_units() {
 }
 
 #[test]
+fn the_service_needs_only_the_tunnel_and_a_shell() {
+    let lines = include_str!("../../../packaging/kemtls-tunnel.service").lines();
+    let commands = lines.filter_map(|line| line.strip_prefix("Exec")?.split(['=', ' ']).nth(1));
+    let mut programs: Vec<_> = commands.collect();
+    programs.dedup();
+    assert_eq!(programs, ["/usr/local/bin/kemtls", "/bin/sh"]);
+}
+
+#[test]
 fn each_subcommand_gets_a_man_page() {
     let scratch = Scratch::empty();
     scratch.ok("kemtls man man/man1");
