@@ -11,7 +11,11 @@ pub(crate) fn tables(rows: &[Row]) -> Vec<Table> {
     let having = |has: fn(&Row) -> bool| rows.iter().filter(move |row| has(row));
     let cpu = having(|row| row.cpu.handshakes > 0 || row.failures.failures > 0).map(CpuRow);
     let rate = having(|row| !row.connections_per_second.is_empty()).map(RateRow);
-    let bulk = having(|row| row.bulk_mb_per_s.is_some()).map(BulkRow);
+    let bulk = having(|row| {
+        let resident = row.server_memory.and_then(|memory| memory.idle_resident);
+        row.bulk_mb_per_s.is_some() || resident.is_some()
+    });
+    let bulk = bulk.map(BulkRow);
     let memory = having(|row| row.server_memory.is_some()).map(MemoryRow);
     vec![
         Table::new(

@@ -110,3 +110,12 @@ fn a_handshake_that_succeeds_in_another_mode_is_a_failure() {
         "the handshake ended as kemtls, not as resumed"
     );
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_alone_shows_the_idle_connection() {
+    let output = crate::succeeded(run("handshake --quick --only memory --mode kemtls-pdk"));
+    let tables = String::from_utf8(output.stdout).unwrap();
+    assert!(tables.contains("idle server: heap bytes"), "{tables}");
+    assert!(!tables.contains("MB/s"), "{tables}");
+}
